@@ -1,0 +1,3 @@
+"""The module LeRobot imports to discover this plugin."""
+
+import lerobot_vista  # noqa: F401

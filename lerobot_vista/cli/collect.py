@@ -1,0 +1,49 @@
+"""`lerobot-vista collect`"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lerobot.utils.constants import HF_LEROBOT_HOME
+
+from ..envs.tabletop_config import TabletopEnvConfig
+from ..sim.demonstrations import record
+
+
+@dataclass
+class Config:
+    """Record scripted demonstrations, with depth and calibration, as a LeRobot dataset."""
+
+    # The dataset's name, such as me/sponge. Nothing is uploaded.
+    repo_id: str
+    # A new folder for it. The default is LeRobot's dataset folder.
+    root: Path | None = None
+    task: str = TabletopEnvConfig.task
+    episodes: int = 50
+    # The side of each square image, in pixels.
+    image_size: int = TabletopEnvConfig.image_size
+    # How far the arm is pushed off each action, in degrees, so that episodes show corrections.
+    noise: float = 0.6
+    seed: int = 0
+    # Store videos: smaller on disk, slower to train from.
+    video: bool = False
+
+
+def run(config: Config) -> None:
+    root = config.root or HF_LEROBOT_HOME / config.repo_id
+    if config.episodes < 1:
+        raise ValueError(f"--episodes is {config.episodes}. Record at least 1.")
+    if root.is_dir() and not any(root.iterdir()):
+        root.rmdir()  # LeRobot insists on making the folder itself
+    if root.exists():
+        raise FileExistsError(f"{root} already exists. Choose another --root, or remove it.")
+    record(
+        config.task,
+        config.episodes,
+        config.repo_id,
+        root,
+        image_size=config.image_size,
+        noise=config.noise,
+        seed=config.seed,
+        video=config.video,
+    )
+    print(f"Recorded {config.episodes} episodes in {root}")

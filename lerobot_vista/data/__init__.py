@@ -1,0 +1,1 @@
+"""Batch keys, calibration columns, and what a policy needs to know about its dataset."""

@@ -1,0 +1,53 @@
+"""Every batch key, spelled once."""
+
+from lerobot.utils.constants import ACTION, OBS_IMAGES, OBS_STATE
+
+# In datasets and observations.
+STATE = OBS_STATE
+ACTIONS = ACTION
+ACTION_IS_PAD = f"{ACTION}_is_pad"
+TASK = "task"
+FRAME = "index"  # only dataset frames have one
+EPISODE = "episode_index"
+BASE_FROM_GRIPPER = "observation.base_from_gripper"
+
+# Written by our processor steps.
+VIEW_IMAGES = "observation.vista.view_images"  # (B, V, 3, H, W): scene cameras, then in training the novel view
+VIEW_INTRINSICS = "observation.vista.view_intrinsics"  # (B, V, 3, 3)
+VIEW_POSES = "observation.vista.view_poses"  # (B, V, 4, 4), base from camera
+VIEW_DEPTH = "observation.vista.view_depth"  # (B, V, H, W), metres, 0 where unmeasured
+TOWER_IMAGES = "observation.vista.tower_images"  # (B, I, 3, H, W) for the backbone's vision tower
+GRIPPER_POSE = "observation.vista.gripper_pose"  # (B, 4, 4), base from gripper
+PROMPT_IDS = "observation.vista.prompt_ids"  # (B, L)
+PROMPT_MASK = "observation.vista.prompt_mask"  # (B, L)
+ACTION_ORIGIN = "observation.vista.action_origin"  # (B, A): what relative actions are measured from
+HOLD_ACTION = "observation.vista.hold_action"  # (B, A): the action that keeps the arm where it is
+
+_DEPTH_SUFFIX = "_depth"
+
+
+def image(camera: str) -> str:
+    return f"{OBS_IMAGES}.{camera}"
+
+
+def depth(camera: str) -> str:
+    return image(camera) + _DEPTH_SUFFIX
+
+
+def intrinsics(camera: str) -> str:
+    return f"observation.intrinsics.{camera}"
+
+
+def distortion(camera: str) -> str:
+    return f"observation.distortion.{camera}"
+
+
+def base_from_camera(camera: str) -> str:
+    return f"observation.base_from_camera.{camera}"
+
+
+def camera_of(key: str) -> str | None:
+    """The camera whose colour image this key holds, if it holds one."""
+    if key.startswith(image("")) and not key.endswith(_DEPTH_SUFFIX):
+        return key.removeprefix(image(""))
+    return None

@@ -1,0 +1,64 @@
+"""Resizing, undistorting and cropping images, with intrinsics to match."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .cameras import Cameras, Size, Views, window_intrinsics
+
+DISTORTION_LENGTHS = (4, 5, 8, 12, 14)  # OpenCV's models
+
+
+def resize_images(images: Tensor, size: Size) -> Tensor:
+    """Resize (B, C, H, W) with antialiasing, keeping the whole field of view."""
+    if images.shape[-2:] == size:
+        return images
+    return F.interpolate(images, size, mode="bilinear", antialias=True)
+
+
+def resize_depth(depth: Tensor, size: Size) -> Tensor:
+    """Resize (B, H, W) without blending across edges or into unmeasured pixels."""
+    return F.interpolate(depth[:, None], size, mode="nearest-exact")[:, 0]
+
+
+@lru_cache(maxsize=32)
+def _undistortion_grid(intrinsics: tuple[float, ...], distortion: tuple[float, ...], size: Size) -> np.ndarray:
+    matrix = np.reshape(intrinsics, (3, 3))
+    source, _ = cv2.initUndistortRectifyMap(matrix, np.array(distortion), np.eye(3), matrix, size[::-1], cv2.CV_32FC2)
+    return ((source + 0.5) / size[::-1] * 2 - 1).astype(np.float32)
+
+
+def undistort(views: Views, distortion: Tensor) -> Views:
+    """Remove lens distortion (B, K) from (B,) views, keeping their intrinsics."""
+    if not distortion.any():
+        return views
+    lenses = zip(views.cameras.intrinsics.flatten(1).tolist(), distortion.tolist(), strict=True)
+    grids = [_undistortion_grid(tuple(matrix), tuple(lens), views.cameras.size) for matrix, lens in lenses]
+    return _sample(views, torch.from_numpy(np.stack(grids)).to(views.images.device), views.cameras)
+
+
+def random_crop(views: Views, min_scale: float) -> Views:
+    """Zoom each view into a random window whose sides are at least `min_scale` of the image's."""
+    if min_scale == 1:
+        return views
+    cameras = views.cameras
+    draws = torch.rand(*cameras.intrinsics.shape[:-2], 3, device=views.images.device)
+    scale = min_scale + (1 - min_scale) * draws[..., :1]
+    corner = (1 - scale) * draws[..., 1:]  # as a fraction of the image
+    ys, xs = ((torch.arange(n, device=draws.device) + 0.5) / n for n in cameras.size)
+    window = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)
+    grid = (corner[..., None, None, :] + scale[..., None, None, :] * window) * 2 - 1
+    intrinsics = window_intrinsics(cameras.intrinsics, corner * draws.new_tensor(cameras.size[::-1]), 1 / scale)
+    return _sample(views, grid.flatten(0, -4), Cameras(intrinsics, cameras.base_from_camera, cameras.size))
+
+
+def _sample(views: Views, grid: Tensor, cameras: Cameras) -> Views:
+    images = F.grid_sample(views.images.flatten(0, -4), grid, padding_mode="border", align_corners=False)
+    depth = views.depth
+    if depth is not None:
+        depth = F.grid_sample(depth.flatten(0, -3)[:, None], grid, "nearest", align_corners=False).view_as(depth)
+    return Views(images.reshape_as(views.images), cameras, depth)

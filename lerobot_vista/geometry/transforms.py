@@ -1,0 +1,53 @@
+"""Rigid transforms as (..., 4, 4) matrices.
+
+Products are written as multiply-adds: autocast and TF32 both round a matrix product, by millimetres at table range.
+"""
+
+import torch
+from torch import Tensor
+
+RIGID_TOLERANCE = 2e-3  # admits a rotation typed with three decimals
+
+
+def matvec(matrix: Tensor, vectors: Tensor) -> Tensor:
+    """Apply (..., 3, 3) matrices to (..., N, 3) vectors."""
+    x, y, z = matrix[..., None, :, :].unbind(-1)
+    return vectors[..., :1] * x + vectors[..., 1:2] * y + vectors[..., 2:] * z
+
+
+def transform_points(target_from_source: Tensor, points: Tensor) -> Tensor:
+    """Move (..., N, 3) points from the source frame to the target frame."""
+    return matvec(target_from_source[..., :3, :3], points) + target_from_source[..., None, :3, 3]
+
+
+def compose(a_from_b: Tensor, b_from_c: Tensor) -> Tensor:
+    """Return `a_from_c`."""
+    return (a_from_b[..., :, :, None] * b_from_c[..., None, :, :]).sum(-2)
+
+
+def invert(a_from_b: Tensor) -> Tensor:
+    """Return `b_from_a`."""
+    rotation = a_from_b[..., :3, :3].mT
+    translation = -matvec(rotation, a_from_b[..., None, :3, 3]).mT
+    return torch.cat([torch.cat([rotation, translation], -1), a_from_b[..., 3:, :]], -2)
+
+
+def check_rigid(transform: Tensor, name: str) -> None:
+    """Raise unless every (..., 4, 4) matrix is a rotation and a translation."""
+    rotation = transform[..., :3, :3]
+    identity = torch.eye(4, dtype=transform.dtype, device=transform.device)
+    x, y, z = rotation.unbind(-1)
+    if not transform.isfinite().all():
+        fault = "it holds NaN or infinity"
+    elif (transform[..., 3, :] - identity[3]).abs().max() > RIGID_TOLERANCE:
+        fault = "its last row is not [0, 0, 0, 1], so it may be transposed or blank"
+    elif (compose(rotation.mT, rotation) - identity[:3, :3]).abs().max() > RIGID_TOLERANCE:
+        fault = "its rotation is scaled or sheared"
+    elif ((torch.linalg.cross(x, y) * z).sum(-1) < 0).any():
+        fault = "its rotation is mirrored"
+    else:
+        return
+    raise ValueError(
+        f"{name} is not a rigid transform: {fault}. Give a row-major 4x4 matrix [R t; 0 1] in metres, "
+        "or calibrate again."
+    )

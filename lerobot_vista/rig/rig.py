@@ -1,0 +1,170 @@
+"""The rig file and the poses it gives."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..geometry import Chain, check_rigid, compose
+from ..geometry.cameras import Size, check_intrinsics
+from ..geometry.resample import DISTORTION_LENGTHS
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1 << 20
+RADIANS_PER_UNIT = {"degrees": math.pi / 180, "radians": 1.0}
+
+
+@dataclass(frozen=True)
+class RigCamera:
+    size: Size
+    intrinsics: Tensor  # (3, 3), pixels
+    distortion: Tensor  # (K,), OpenCV's order
+    mount: str  # "base" or "flange"
+    mount_from_camera: Tensor  # (4, 4)
+
+
+@dataclass(frozen=True)
+class Arm:
+    joint_names: tuple[str, ...]  # as they appear in the robot's state
+    unit: str  # of those state values
+    chain: Chain
+    flange_from_gripper: Tensor  # (4, 4): the point between the fingertips
+
+    def base_from_flange(self, state: Tensor, state_names: Sequence[str]) -> Tensor:
+        """Flange poses (..., 4, 4) from states (..., S) whose entries are called `state_names`."""
+        if missing := [name for name in self.joint_names if name not in state_names]:
+            raise ValueError(
+                f"The rig's joints {missing} are not in the robot's state {list(state_names)}. "
+                "Name the joints in the rig file as the state does."
+            )
+        angles = state[..., [state_names.index(name) for name in self.joint_names]]
+        return self.chain.base_from_flange(angles * RADIANS_PER_UNIT[self.unit])
+
+    def base_from_gripper(self, state: Tensor, state_names: Sequence[str]) -> Tensor:
+        return compose(self.base_from_flange(state, state_names), self.flange_from_gripper.to(state))
+
+
+@dataclass(frozen=True)
+class Rig:
+    cameras: dict[str, RigCamera]
+    arm: Arm | None = None
+
+    def __post_init__(self) -> None:
+        for name, camera in self.cameras.items():
+            check_intrinsics(camera.intrinsics, camera.size, f"The intrinsics of camera '{name}'")
+            check_rigid(camera.mount_from_camera, f"The pose of camera '{name}'")
+            if camera.distortion.shape not in [(n,) for n in DISTORTION_LENGTHS]:
+                raise ValueError(f"The distortion of camera '{name}' must have one of {DISTORTION_LENGTHS} values.")
+            if camera.mount == "flange" and self.arm is None:
+                raise ValueError(f"Camera '{name}' rides on the flange, so the rig needs an 'arm'.")
+        if self.arm is not None:
+            check_rigid(self.arm.chain.parent_from_joint, "A joint's parent_from_joint")
+            check_rigid(self.arm.flange_from_gripper, "flange_from_gripper")
+            if self.arm.unit not in RADIANS_PER_UNIT:
+                raise ValueError(f"The arm's unit is {self.arm.unit!r}; use one of {list(RADIANS_PER_UNIT)}.")
+
+    def base_from_camera(self, name: str, state: Tensor | None = None, state_names: Sequence[str] = ()) -> Tensor:
+        """A fixed camera's pose (4, 4), or a wrist camera's poses (..., 4, 4) for states (..., S)."""
+        camera = self.cameras[name]
+        if camera.mount == "base":
+            return camera.mount_from_camera
+        if self.arm is None or state is None:
+            raise ValueError(f"Camera '{name}' rides on the arm, so its pose needs the joint state.")
+        return compose(self.arm.base_from_flange(state, state_names), camera.mount_from_camera.to(state))
+
+    def save(self, path: str | Path) -> None:
+        content: dict[str, Any] = {"version": FORMAT_VERSION, "cameras": {}}
+        for name, camera in self.cameras.items():
+            content["cameras"][name] = {
+                "width": camera.size[1],
+                "height": camera.size[0],
+                "intrinsics": camera.intrinsics.tolist(),
+                "distortion": camera.distortion.tolist(),
+                f"{camera.mount}_from_camera": camera.mount_from_camera.tolist(),
+            }
+        if self.arm is not None:
+            joints = zip(self.arm.joint_names, self.arm.chain.parent_from_joint.tolist(), strict=True)
+            content["arm"] = {
+                "unit": self.arm.unit,
+                "joints": [{"name": name, "parent_from_joint": pose} for name, pose in joints],
+                "flange_from_gripper": self.arm.flange_from_gripper.tolist(),
+            }
+        Path(path).write_text(json.dumps(content, indent=2) + "\n")
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Rig":
+        path = Path(path).expanduser()
+        if not path.is_file():
+            raise FileNotFoundError(f"There is no rig file at {path}. Check the path given as the rig.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, so it is not a rig file. Check the path.")
+        try:
+            content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+            if content["version"] != FORMAT_VERSION:
+                raise ValueError(
+                    f"its version is {content['version']!r} and this release reads version {FORMAT_VERSION}. "
+                    "Upgrade lerobot_policy_vista."
+                )
+            _check_entries(content, {"version", "cameras", "arm"}, "the rig")
+            cameras = {name: _read_camera(name, entry) for name, entry in content["cameras"].items()}
+            return cls(cameras, _read_arm(content["arm"]) if "arm" in content else None)
+        except KeyError as error:
+            raise ValueError(f"Rig file {path} lacks the entry {error}. See docs/conventions.md.") from error
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise ValueError(f"Rig file {path} cannot be used: {error} (see docs/conventions.md)") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in entries:
+            raise ValueError(f"'{key}' appears twice. Keep one.")
+        entries[key] = value
+    return entries
+
+
+def _check_entries(entry: dict[str, Any], known: set[str], owner: str) -> None:
+    if unknown := sorted(entry.keys() - known):
+        raise ValueError(f"{owner} has unknown entries {unknown}. The known ones are {sorted(known)}.")
+
+
+def _read_numbers(entry: dict[str, Any], key: str, side: int | None = None) -> Tensor:
+    """A list of numbers, or with `side` a square matrix, written nested or flat."""
+    values = torch.tensor(entry[key], dtype=torch.float64).flatten()
+    if not values.isfinite().all():
+        raise ValueError(f"'{key}' holds NaN or infinity.")
+    if side is not None and len(values) != side * side:
+        raise ValueError(f"'{key}' has {len(values)} numbers and needs {side * side}.")
+    return values if side is None else values.view(side, side)
+
+
+def _read_camera(name: str, entry: dict[str, Any]) -> RigCamera:
+    poses = {"base_from_camera", "flange_from_camera"}
+    _check_entries(entry, {"width", "height", "intrinsics", "distortion", *poses}, f"camera '{name}'")
+    if len(poses & entry.keys()) != 1:
+        raise ValueError(f"camera '{name}' needs exactly one of {sorted(poses)}.")
+    mount = "base" if "base_from_camera" in entry else "flange"
+    return RigCamera(
+        size=(int(entry["height"]), int(entry["width"])),
+        intrinsics=_read_numbers(entry, "intrinsics", 3),
+        distortion=_read_numbers(entry, "distortion"),
+        mount=mount,
+        mount_from_camera=_read_numbers(entry, f"{mount}_from_camera", 4),
+    )
+
+
+def _read_arm(entry: dict[str, Any]) -> Arm:
+    _check_entries(entry, {"unit", "joints", "flange_from_gripper"}, "the arm")
+    if not entry["joints"]:
+        raise ValueError("the arm has no joints.")
+    return Arm(
+        joint_names=tuple(joint["name"] for joint in entry["joints"]),
+        unit=entry["unit"],
+        chain=Chain(torch.stack([_read_numbers(joint, "parent_from_joint", 4) for joint in entry["joints"]])),
+        flange_from_gripper=_read_numbers(entry, "flange_from_gripper", 4),
+    )

@@ -1,0 +1,94 @@
+"""A scripted expert that reads the simulator's state. It steers by feedback, so it recovers when pushed off course."""
+
+import mink
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..rig.piper import UPPER_LIMITS
+from .world import FINGERS, UNITS_PER_QPOS, World
+
+OPEN, CLOSED = UPPER_LIMITS[-1], 0.0
+MAX_MOVE, MAX_TURN = 0.018, 0.12  # metres and radians in one tick
+HOVER = 0.07  # metres above a goal while travelling to it
+GAIN = 0.6  # the share of the remaining error closed in one tick
+
+
+class PickAndPlace:
+    """Grasp `item` across its y axis, `grasp_height` above its underside, and set it down on `destination`."""
+
+    def __init__(self, world: World, item: str, destination: str, grasp_height: float, surface_height: float) -> None:
+        self.world, self.item = world, item
+        self._item, self._destination = world.data.body(item), world.data.body(destination)
+        self._gripper = world.data.site("gripper")
+        self._grasp_height, self._surface_height = grasp_height, surface_height
+        self._opening = OPEN
+        self._released = False
+        self._configuration = mink.Configuration(world.model)
+        self._reach = mink.FrameTask("gripper", "site", position_cost=1.0, orientation_cost=0.1, lm_damping=0.01)
+        self._limits = [mink.ConfigurationLimit(world.model)]
+
+    def act(self) -> np.ndarray:
+        """The next action: six joint targets in degrees and an opening in millimetres."""
+        if self._released:
+            goal = self._retreat()
+        elif self._opening == CLOSED and all(self.world.touching(self.item, finger) for finger in FINGERS):
+            goal = self._carry()
+        else:
+            goal = self._pick()
+        return np.append(self._joints_towards(*goal), self._opening).astype(np.float32)
+
+    def _pick(self) -> tuple[np.ndarray, float]:
+        grasp = self._item.xpos + np.array([0, 0, self._grasp_height])
+        yaw = (_heading(self._item.xmat) + np.pi / 2) % np.pi - np.pi / 2
+        error = grasp - self._gripper.xpos
+        misalignment = np.linalg.norm(error[:2]) + 0.03 * abs(yaw - self._yaw)
+        if misalignment < 0.012 and abs(error[2]) < 0.01:
+            self._opening = CLOSED
+        elif np.linalg.norm(error) > 0.025:
+            self._opening = OPEN
+        return _funnel(grasp, misalignment - 0.008), yaw
+
+    def _carry(self) -> tuple[np.ndarray, float]:
+        rest = self._destination.xpos + np.array([0, 0, self._surface_height + 0.006])
+        error = rest - self._item.xpos
+        distance = np.linalg.norm(error[:2])
+        if distance < 0.015 and abs(error[2]) < 0.01:
+            self._opening, self._released = OPEN, True
+        move = _funnel(error, distance - 0.012)
+        move[:2] *= np.clip(1.2 - move[2] / HOVER, 0, 1) ** 2  # rise before travelling
+        return self._gripper.xpos + move, self._yaw
+
+    def _retreat(self) -> tuple[np.ndarray, float]:
+        goal = self._gripper.xpos.copy()
+        if self.world.state[-1] > OPEN - 10:
+            goal[2] = self._surface_height + self._grasp_height + HOVER
+        return goal, self._yaw
+
+    @property
+    def _yaw(self) -> float:
+        return _heading(self._gripper.xmat)
+
+    def _joints_towards(self, goal: np.ndarray, yaw: float) -> np.ndarray:
+        move = GAIN * (goal - self._gripper.xpos)
+        position = self._gripper.xpos + move * MAX_MOVE / max(np.linalg.norm(move), MAX_MOVE)
+        yaw = self._yaw + np.clip(GAIN * (yaw - self._yaw), -MAX_TURN, MAX_TURN)
+        # Joint 5 cannot point the gripper straight down when it is high, so it leans outwards as it rises.
+        bearing, lean = np.arctan2(position[1], position[0]), np.clip(3 * (position[2] - 0.04), 0, 0.5)
+        rotation = Rotation.from_euler("ZYZ", [bearing, -lean, yaw - bearing]) * Rotation.from_euler("Y", np.pi)
+        orientation = mink.SO3.from_matrix(rotation.as_matrix())
+        self._reach.set_target(mink.SE3.from_rotation_and_translation(orientation, position))
+        self._configuration.update(self.world.data.qpos)
+        for _ in range(3):
+            velocity = mink.solve_ik(self._configuration, [self._reach], 1.0, "daqp", 1e-5, limits=self._limits)
+            self._configuration.integrate_inplace(velocity, 1.0)
+        return self._configuration.q[:6] * UNITS_PER_QPOS[:6]
+
+
+def _funnel(goal: np.ndarray, misalignment: float | np.floating) -> np.ndarray:
+    """The point above `goal` that sinks onto it as the misalignment falls to zero."""
+    return goal + np.array([0, 0, np.clip(2 * misalignment, 0, HOVER)])
+
+
+def _heading(flat_rotation: np.ndarray) -> float:
+    """The yaw of a frame, read from its y axis: the axis along which the fingers close."""
+    return float(np.arctan2(-flat_rotation[1], flat_rotation[4]))

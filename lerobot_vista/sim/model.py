@@ -1,0 +1,104 @@
+"""The MJCF of a Piper at a table, built from primitives and from the rig's own kinematics and cameras."""
+
+import math
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from ..rig import Rig
+from ..rig.piper import GRIPPER_REACH, LOWER_LIMITS, UPPER_LIMITS, piper_arm
+
+FINGER_TRAVEL = UPPER_LIMITS[-1] / 2000  # metres, for each finger
+
+_OPENCV_FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
+
+_LINK_SHAPES = (
+    '<geom type="cylinder" size=".036 .035" pos="0 0 -.015" material="dark" mass=".7"/>',
+    """<geom type="cylinder" size=".034 .04" material="dark" mass=".4"/>
+       <geom type="capsule" size=".025" fromto="0 0 0 .285 0 0" material="light" mass=".8"/>""",
+    """<geom type="cylinder" size=".031 .036" material="dark" mass=".2"/>
+       <geom type="capsule" size=".022" fromto="-.022 0 0 -.022 -.2 0" material="light" mass=".3"/>""",
+    '<geom type="cylinder" size=".027 .025" pos="0 0 -.035" material="dark" mass=".3"/>',
+    """<geom type="cylinder" size=".026 .03" material="dark" mass=".2"/>
+       <geom type="cylinder" size=".024" fromto="0 0 0 0 -.088 0" material="light" mass=".2"/>""",
+    """<geom type="cylinder" size=".03 .025" pos="0 0 .025" material="dark" mass=".3"/>
+       <geom type="box" size=".016 .055 .008" pos="0 0 .058" material="dark" mass=".1"/>""",
+)
+
+
+def build_model(rig: Rig, objects: str) -> mujoco.MjModel:
+    """The scene, with `objects` (MJCF bodies) on the table. The arm's joints come first in `qpos`."""
+    side = max(max(camera.size) for camera in rig.cameras.values())
+    servos = "".join(f'<position joint="joint_{n}" kp="400" dampratio="1" forcerange="-30 30"/>' for n in range(1, 7))
+    return mujoco.MjModel.from_xml_string(f"""
+    <mujoco model="piper_tabletop">
+      <compiler angle="degree"/>
+      <option timestep=".002" integrator="implicitfast" cone="elliptic" impratio="10">
+        <flag multiccd="enable"/>
+      </option>
+      <statistic extent="1" center=".3 0 .1"/>
+      <visual>
+        <global offwidth="{side}" offheight="{side}"/>
+        <quality shadowsize="0" offsamples="0" numslices="14" numstacks="6" numquads="1"/>
+        <map znear=".01" zfar="10"/>
+        <headlight active="0"/>
+      </visual>
+      <asset>
+        <texture name="table" type="2d" builtin="checker" width="64" height="64" rgb1=".58 .47 .36" rgb2=".5 .4 .3"/>
+        <material name="table" texture="table" texrepeat="14 14" texuniform="true" specular="0"/>
+        <material name="light" rgba=".78 .8 .83 1"/>
+        <material name="dark" rgba=".2 .21 .24 1"/>
+      </asset>
+      <default>
+        <default class="arm"><geom contype="0" conaffinity="1"/><joint armature=".02" damping=".1"/></default>
+      </default>
+      <worldbody>
+        <light directional="true" dir="-.4 .2 -1" diffuse=".55 .55 .55" ambient=".4 .4 .4" specular="0 0 0"
+               castshadow="false"/>
+        <light directional="true" dir=".2 -.6 -.6" diffuse=".2 .2 .2" specular="0 0 0" castshadow="false"/>
+        <geom name="table" type="plane" size="1.5 1.5 1" material="table"/>
+        <geom type="box" size=".01 1.5 .5" pos="-.35 0 .5" rgba=".55 .62 .68 1"/>
+        <geom class="arm" type="cylinder" size=".05 .04" pos="0 0 .04" material="light"/>
+        {_cameras(rig, "base")}
+        {_arm(_cameras(rig, "flange"))}
+        {objects}
+      </worldbody>
+      <equality><joint joint1="left_finger" joint2="right_finger" solref=".004 1"/></equality>
+      <actuator>{servos}<position joint="left_finger" kp="1500" kv="90" forcerange="-20 20"/></actuator>
+    </mujoco>""")
+
+
+def _arm(wrist_cameras: str) -> str:
+    inner = f'<site name="gripper" pos="0 0 {GRIPPER_REACH}" group="5"/>{wrist_cameras}'
+    for name, sign in (("left_finger", 1), ("right_finger", -1)):
+        inner += f"""
+        <body name="{name}" gravcomp="1">
+          <joint name="{name}" type="slide" axis="0 {sign} 0" range="0 {FINGER_TRAVEL}" armature=".3"/>
+          <geom type="box" size=".009 .004 .026" pos="0 {sign * 0.006} .092" material="light" mass=".03"/>
+          <geom type="box" size=".009 .004 .011" pos="0 {sign * 0.004} {GRIPPER_REACH - 0.002}" material="dark"
+                mass=".01" friction="1.5 .02" condim="4" solref=".005 1" priority="1"/>
+        </body>"""
+    for index, pose in reversed(list(enumerate(piper_arm().chain.parent_from_joint))):
+        inner = f"""
+        <body name="link_{index + 1}" {_placement(pose)} gravcomp="1" childclass="arm">
+          <joint name="joint_{index + 1}" range="{LOWER_LIMITS[index]} {UPPER_LIMITS[index]}"/>
+          {_LINK_SHAPES[index]}{inner}
+        </body>"""
+    return inner
+
+
+def _cameras(rig: Rig, mount: str) -> str:
+    return "".join(
+        f'<camera name="{name}" {_placement(camera.mount_from_camera.numpy() @ _OPENCV_FROM_OPENGL)} '
+        f'fovy="{math.degrees(2 * math.atan(camera.size[0] / 2 / camera.intrinsics[1, 1].item()))}"/>'
+        for name, camera in rig.cameras.items()
+        if camera.mount == mount
+    )
+
+
+def _placement(parent_from_child: Tensor | np.ndarray) -> str:
+    pose = np.asarray(parent_from_child)
+    quaternion = Rotation.from_matrix(pose[:3, :3]).as_quat(scalar_first=True)
+    return f'pos="{" ".join(map(str, pose[:3, 3]))}" quat="{" ".join(map(str, quaternion))}"'

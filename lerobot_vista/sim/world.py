@@ -1,0 +1,85 @@
+"""The running simulation, commanded and observed in the real arm's units."""
+
+import mujoco
+import numpy as np
+
+from ..rig import Rig
+from ..rig.piper import LOWER_LIMITS, UPPER_LIMITS
+from .model import build_model
+
+FPS = 10
+HOME = np.array([0.0, 65.0, -55.0, 0.0, 62.0, 0.0, 70.0])
+UNITS_PER_QPOS = np.array([180 / np.pi] * 6 + [2000.0])  # degrees; millimetres between two fingers
+FINGERS = ("left_finger", "right_finger")
+
+
+class World:
+    def __init__(self, rig: Rig, objects: str) -> None:
+        self.rig = rig
+        self.model = build_model(rig, objects)
+        self.data = mujoco.MjData(self.model)
+        self._renderer: mujoco.Renderer | None = None
+
+    @property
+    def state(self) -> np.ndarray:
+        """Six joints in degrees and the gripper's opening in millimetres."""
+        return (self.data.qpos[:7] * UNITS_PER_QPOS).astype(np.float32)
+
+    def reset(self, state: np.ndarray) -> None:
+        mujoco.mj_resetData(self.model, self.data)
+        self.data.qpos[:7] = self.data.ctrl[:] = state / UNITS_PER_QPOS
+        self.data.qpos[7] = self.data.qpos[6]
+        mujoco.mj_forward(self.model, self.data)
+
+    def place(self, body: str, position: np.ndarray, yaw: float) -> None:
+        """Stand a free body, whose origin is at its underside, at `position` (2,) on the table."""
+        start = self.model.jnt_qposadr[self.model.body(body).jntadr[0]]
+        self.data.qpos[start : start + 7] = [*position, 0, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
+        mujoco.mj_forward(self.model, self.data)
+
+    def step(self, action: np.ndarray) -> None:
+        """Move towards a target state for one control tick."""
+        if action.shape != (7,) or not np.isfinite(action).all():
+            raise ValueError(f"An action is six joint angles and a gripper opening, all finite; got {action}.")
+        target = np.clip(action, LOWER_LIMITS, UPPER_LIMITS) / UNITS_PER_QPOS
+        ramp = np.linspace(self.data.ctrl, target, 6)[1:]
+        for control in [*ramp, *[target] * 5]:
+            self.data.ctrl[:] = control
+            mujoco.mj_step(self.model, self.data, round(0.1 / FPS / self.model.opt.timestep))
+        mujoco.mj_forward(self.model, self.data)  # a step leaves body and camera poses one step behind the joints
+
+    def touching(self, first: str, second: str) -> bool:
+        wanted = sorted([self.model.body(first).id, self.model.body(second).id])
+        pairs = np.sort(self.model.geom_bodyid[self.data.contact.geom], axis=1)
+        return bool((pairs == wanted).all(axis=1).any())
+
+    def render(self, camera: str) -> np.ndarray:
+        """(H, W, 3) uint8."""
+        return self._renderer_for(camera).render()
+
+    def render_depth(self, camera: str) -> np.ndarray:
+        """(H, W) metres along the optical axis."""
+        renderer = self._renderer_for(camera)
+        renderer.enable_depth_rendering()
+        depth = renderer.render()
+        renderer.disable_depth_rendering()
+        return depth
+
+    def render_moving(self, camera: str) -> np.ndarray:
+        """(H, W) true on the arm and the objects."""
+        renderer = self._renderer_for(camera)
+        renderer.enable_segmentation_rendering()
+        geoms = renderer.render()[..., 0]
+        renderer.disable_segmentation_rendering()
+        return (geoms >= 0) & (self.model.geom_bodyid[geoms] > 0)
+
+    def close(self) -> None:
+        if self._renderer is not None:
+            self._renderer.close()
+            self._renderer = None
+
+    def _renderer_for(self, camera: str) -> mujoco.Renderer:
+        if self._renderer is None:
+            self._renderer = mujoco.Renderer(self.model, *self.rig.cameras[camera].size, max_geom=200)
+        self._renderer.update_scene(self.data, camera)
+        return self._renderer
