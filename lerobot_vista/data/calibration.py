@@ -1,12 +1,21 @@
-"""Calibration as flat per-frame columns, which survive LeRobot's split, merge and streaming."""
+"""Calibration as flat per-frame columns, which survive LeRobot's split, merge and streaming, or from a rig."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ..geometry import Cameras, check_rigid
+from ..geometry.cameras import Size, check_intrinsics
+from ..geometry.resample import DISTORTION_LENGTHS
 from ..rig import Rig
 from . import keys
+
+_MOVING_DISTANCE = 0.01  # metres within one episode
+_REMEDY = "Pass a rig file that has it with --policy.rig=rig.json"
 
 
 def calibration_columns(rig: Rig, state: np.ndarray, state_names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -20,3 +29,109 @@ def calibration_columns(rig: Rig, state: np.ndarray, state_names: Sequence[str])
     if rig.arm is not None:
         columns[keys.BASE_FROM_GRIPPER] = rig.arm.base_from_gripper(joints, state_names)
     return {key: value.flatten().float().numpy() for key, value in columns.items()}
+
+
+class Frames(Protocol):
+    """An observation, or a dataset's columns."""
+
+    def get(self, key: str, /) -> Tensor | None: ...
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Reads checked calibration for a batch of frames: from the frames if they have it, otherwise from the rig."""
+
+    rig: Rig | None
+    state_names: Sequence[str]
+
+    def covers(self, camera: str, available_keys: Collection[str]) -> bool:
+        in_frames = keys.intrinsics(camera) in available_keys and keys.base_from_camera(camera) in available_keys
+        return in_frames or (self.rig is not None and camera in self.rig.cameras)
+
+    def pose(self, frames: Frames, camera: str) -> Tensor:
+        """`base_from_camera`: (B, 4, 4), or (1, 4, 4) for a rig's fixed camera."""
+        if (pose := _rigid(frames, keys.base_from_camera(camera))) is not None:
+            return pose
+        return self._rig_with(camera).base_from_camera(camera, _joints(frames), self.state_names).float().view(-1, 4, 4)
+
+    def cameras(self, frames: Frames, camera: str, images: Tensor) -> tuple[Cameras, Tensor]:
+        """The cameras (B,) that took `images` (B, 3, H, W), and their lens distortion (B, K)."""
+        size = (images.shape[-2], images.shape[-1])
+        intrinsics, distortion = self._lens(frames, camera, size)
+        parts = [part.to(images.device, torch.float32) for part in (intrinsics, self.pose(frames, camera), distortion)]
+        intrinsics, pose, distortion = (part.expand(len(images), *part.shape[1:]) for part in parts)
+        return Cameras(intrinsics, pose, size), distortion
+
+    def base_from_gripper(self, frames: Frames) -> Tensor:
+        """(B, 4, 4)"""
+        if (pose := _rigid(frames, keys.BASE_FROM_GRIPPER)) is not None:
+            return pose
+        if self.rig is None or self.rig.arm is None or (joints := _joints(frames)) is None:
+            raise ValueError(
+                f"The gripper's calibration is missing: there is no '{keys.BASE_FROM_GRIPPER}' and no rig with an "
+                f"arm. {_REMEDY}."
+            )
+        return self.rig.arm.base_from_gripper(joints, self.state_names)
+
+    def moves(self, frames: Frames, camera: str) -> bool:
+        """Whether a dataset's camera is known to ride on the arm."""
+        poses, episodes = _rigid(frames, keys.base_from_camera(camera)), frames.get(keys.EPISODE)
+        if poses is None or episodes is None:
+            return self.rig is not None and camera in self.rig.cameras and self.rig.cameras[camera].mount == "flange"
+        _, episode, lengths = episodes[:, 0].unique_consecutive(return_inverse=True, return_counts=True)
+        positions = poses[:, :3, 3]
+        at_start = positions[lengths.cumsum(0) - lengths][episode]
+        return bool(((positions - at_start).norm(dim=-1) > _MOVING_DISTANCE).any())
+
+    def _lens(self, frames: Frames, camera: str, size: Size) -> tuple[Tensor, Tensor]:
+        intrinsics = _matrices(frames, keys.intrinsics(camera), 3)
+        if intrinsics is None:
+            entry = self._rig_with(camera).cameras[camera]
+            if entry.size != size:
+                raise ValueError(
+                    f"The rig's camera '{camera}' was calibrated at {entry.size[1]}x{entry.size[0]}, but its images "
+                    f"are {size[1]}x{size[0]}. Capture at the calibrated resolution, or calibrate at this one."
+                )
+            return entry.intrinsics[None], entry.distortion[None]
+        check_intrinsics(intrinsics, size, f"'{keys.intrinsics(camera)}'")
+        distortion = frames.get(keys.distortion(camera))
+        distortion = torch.zeros(1, 5) if distortion is None else torch.atleast_2d(torch.as_tensor(distortion))
+        if distortion.shape[-1] not in DISTORTION_LENGTHS or not distortion.isfinite().all():
+            raise ValueError(
+                f"'{keys.distortion(camera)}' is not a lens model. Give {DISTORTION_LENGTHS} finite values in "
+                "OpenCV's order."
+            )
+        return intrinsics, distortion
+
+    def _rig_with(self, camera: str) -> Rig:
+        if self.rig is None or camera not in self.rig.cameras:
+            raise missing_calibration(camera)
+        return self.rig
+
+
+def missing_calibration(camera: str) -> ValueError:
+    return ValueError(
+        f"Camera '{camera}' has no calibration: it needs '{keys.intrinsics(camera)}' and "
+        f"'{keys.base_from_camera(camera)}'. {_REMEDY}, or train with --policy.scene=images, which needs none."
+    )
+
+
+def _joints(frames: Frames) -> Tensor | None:
+    state = frames.get(keys.STATE)
+    return None if state is None else state.float()
+
+
+def _matrices(frames: Frames, key: str, side: int) -> Tensor | None:
+    values = frames.get(key)
+    if values is None:
+        return None
+    values = torch.as_tensor(values, dtype=torch.float32)
+    if values.shape[-1:] != (side * side,) and values.shape[-2:] != (side, side):
+        raise ValueError(f"'{key}' has shape {tuple(values.shape)}. Give {side * side} values a frame, row by row.")
+    return values.reshape(-1, side, side)
+
+
+def _rigid(frames: Frames, key: str) -> Tensor | None:
+    if (pose := _matrices(frames, key, 4)) is not None:
+        check_rigid(pose, f"The calibration '{key}'")
+    return pose

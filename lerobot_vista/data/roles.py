@@ -1,0 +1,33 @@
+"""Which camera plays which part."""
+
+from collections.abc import Collection, Sequence
+
+NO_CAMERA = "none"
+_WRIST_WORDS = ("wrist", "hand", "gripper")
+_REMEDY = "Say which is which, such as --policy.scene_cameras=[left,right] --policy.wrist_camera=wrist (or none)."
+
+
+def choose_roles(
+    cameras: Sequence[str], moving: Collection[str], scene: Sequence[str] | None, wrist: str | None
+) -> tuple[list[str], str]:
+    """The scene cameras and the wrist camera (or NO_CAMERA), inferring whichever is None.
+
+    `moving` holds the cameras that calibration shows to ride on the arm.
+    """
+    named = [*(scene or ()), *([] if wrist in (None, NO_CAMERA) else [wrist])]
+    if unknown := [name for name in named if name not in cameras]:
+        raise ValueError(f"The dataset has no camera {unknown}; its cameras are {list(cameras)}. {_REMEDY}")
+    if len(set(named)) < len(named):
+        raise ValueError(f"A camera has two roles in {named}. {_REMEDY}")
+    free = [name for name in cameras if name not in named]
+
+    if wrist is None:
+        candidates = [name for name in free if name in moving or any(word in name.lower() for word in _WRIST_WORDS)]
+        if len(candidates) > 1:
+            raise ValueError(f"Camera roles are ambiguous: any of {candidates} could be the wrist camera. {_REMEDY}")
+        wrist = candidates[0] if candidates else NO_CAMERA
+    if scene is None:
+        scene = [name for name in free if name != wrist and name not in moving]
+        if len(scene) > 2:
+            raise ValueError(f"Camera roles are ambiguous: {scene} are more than the usual two scene cameras. {_REMEDY}")
+    return list(scene), wrist

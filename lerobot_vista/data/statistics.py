@@ -1,0 +1,53 @@
+"""The ranges that scale states and actions to about [-1, 1]."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import keys
+from .columns import Columns
+
+type Range = dict[str, Tensor]  # "q01" and "q99", as LeRobot's normaliser reads them
+
+_MAX_FRAMES = 200_000  # plenty for a percentile
+
+
+def stored_range(stats: Mapping[str, Mapping[str, Any]] | None, key: str) -> Range:
+    """LeRobot passes a value on unscaled when it has no statistics, so their absence must stop us."""
+    entry = (stats or {}).get(key) or {}
+    if not {"q01", "q99"} <= entry.keys():
+        raise ValueError(
+            f"The normalisation statistics (q01 and q99) of '{key}' are missing. For a dataset, add them with "
+            "LeRobot's augment_dataset_quantile_stats.py; for a checkpoint, copy or download its processor files again."
+        )
+    bounds = {name: torch.as_tensor(entry[name], dtype=torch.float32) for name in ("q01", "q99")}
+    if not all(bound.isfinite().all() for bound in bounds.values()):
+        raise ValueError(f"The normalisation statistics of '{key}' hold NaN. Remove the episodes whose '{key}' does.")
+    return bounds
+
+
+def widened(bounds: Range) -> Range:
+    """Widen ranges far narrower than the rest: a joint that never moved would have its jitter magnified."""
+    middle, span = (bounds["q99"] + bounds["q01"]) / 2, bounds["q99"] - bounds["q01"]
+    moved = span[span > 1e-4 * span.max()]
+    span = span.clamp(min=0.05 * moved.median().item() if len(moved) else 1.0)
+    return {"q01": middle - span / 2, "q99": middle + span / 2}
+
+
+def relative_range(absolute: Range, relative: Tensor, chunk_size: int, columns: Columns | None) -> Range:
+    """The range of a chunk's actions when the `relative` (A,) ones are measured from the state at its start.
+
+    Without frames to read, each joint is taken to move by up to half its range.
+    """
+    half = (absolute["q99"] - absolute["q01"]) / 2
+    low, high = -half, half
+    states, actions, episodes = (columns and columns.get(key) for key in (keys.STATE, keys.ACTIONS, keys.EPISODE))
+    if states is not None and actions is not None and episodes is not None:
+        now = torch.arange(0, len(states), 1 + len(states) // _MAX_FRAMES)[:, None]
+        later = (now + torch.arange(chunk_size)).clamp(max=len(states) - 1)
+        moves = (actions[later] - states[now])[(episodes[later] == episodes[now])[..., 0]]
+        low, high = torch.from_numpy(np.nanquantile(moves.numpy(), [0.01, 0.99], axis=0)).float()
+    return {"q01": torch.where(relative, low, absolute["q01"]), "q99": torch.where(relative, high, absolute["q99"])}

@@ -1,0 +1,87 @@
+"""Filling in what a config leaves to its dataset: camera roles, features, rate and depth range."""
+
+from typing import Any
+
+import torch
+from lerobot.utils.feature_utils import dataset_to_policy_features
+
+from ..data import keys
+from ..data.calibration import Calibration, missing_calibration
+from ..data.columns import Columns
+from ..data.roles import NO_CAMERA, choose_roles
+from ..field.settings import UNSET
+from .command import training_options
+from .configuration_vista import VistaConfig, VistaVLAConfig
+
+_NEAR_SHARE, _FAR_SHARE = 0.4, 2.5  # of the scene cameras' distance from the gripper
+_USUAL_DISTANCE = 0.8  # metres, where no frames are at hand
+
+
+def dataset_columns(dataset_meta: Any) -> Columns:
+    training = training_options()
+    return Columns(dataset_meta, training.rename_map if training else {})
+
+
+def bind(config: VistaConfig, dataset_meta: Any | None) -> None:
+    """Bind to the dataset if there is one. Otherwise a new config binds to its own features, and a saved one stays."""
+    if dataset_meta is None and config.filled_roles is not None:
+        return
+    features: dict[str, Any] = dict(config.input_features or {})
+    frames: Any = {}
+    if dataset_meta is not None:
+        frames = dataset_columns(dataset_meta)
+        features = dataset_to_policy_features(frames.features)
+        config.fps, config.state_names = dataset_meta.fps, frames.names(keys.STATE)
+    calibration = Calibration(config.load_rig(), config.state_names)
+
+    _bind_cameras(config, features, frames, calibration)
+    if dataset_meta is not None:
+        for camera in config.field_cameras:
+            if not calibration.covers(camera, features):
+                raise missing_calibration(camera)
+    has_gripper = keys.BASE_FROM_GRIPPER in features or (calibration.rig and calibration.rig.arm) is not None
+    if config.uses_field and UNSET in (config.near, config.far):
+        distance = _working_distance(config, frames, calibration, has_gripper)
+        config.near = config.near or round(_NEAR_SHARE * distance, 3)
+        config.far = config.far or round(_FAR_SHARE * distance, 3)
+
+    # Calibration must stay out: LeRobot would normalise it, and would demand it of robots that cannot give it.
+    inputs = [keys.image(camera) for camera in (*config.field_cameras, *config.tower_cameras)]
+    if isinstance(config, VistaVLAConfig):
+        inputs.append(keys.STATE)
+        if dataset_meta is not None:
+            config.action_names = frames.names(keys.ACTIONS)
+        if config.relative_actions is UNSET:
+            config.relative_actions = config.commands_state
+        if config.gripper_pose is UNSET:
+            config.gripper_pose = has_gripper
+    config.input_features = {key: features[key] for key in inputs if key in features}
+
+
+def _bind_cameras(config: VistaConfig, features: dict[str, Any], frames: Any, calibration: Calibration) -> None:
+    cameras = [camera for key in features if (camera := keys.camera_of(key))]
+    scene, wrist = config.scene_cameras, config.wrist_camera
+    if config.filled_roles is not None:  # a checkpoint's roles give way where the dataset lacks those cameras
+        *saved_scene, saved_wrist = config.filled_roles
+        scene = None if scene == saved_scene and not set(saved_scene) <= set(cameras) else scene
+        wrist = None if wrist == saved_wrist and wrist not in (*cameras, NO_CAMERA) else wrist
+    moving = [camera for camera in cameras if calibration.moves(frames, camera)]
+    scene, wrist = choose_roles(cameras, moving, scene, wrist)
+    config.scene_cameras, config.wrist_camera, config.filled_roles = scene, wrist, [*scene, wrist]
+
+    spare = [camera for camera in cameras if camera not in scene and calibration.covers(camera, features)]
+    config.novel_camera = min(spare, key=lambda camera: camera == wrist, default=None)
+
+
+def _working_distance(config: VistaConfig, frames: Any, calibration: Calibration, has_gripper: bool) -> float:
+    if frames.get(keys.EPISODE) is None or not config.field_cameras:
+        return _USUAL_DISTANCE
+    center = calibration.base_from_gripper(frames)[:, :3, 3].nanmean(0) if has_gripper else torch.zeros(3)
+    positions = torch.cat([calibration.pose(frames, camera)[:, :3, 3] for camera in config.field_cameras])
+    distance = (positions - center).norm(dim=-1).nanmean().item()
+    if not 0.05 < distance < 20:
+        raise ValueError(
+            f"The calibration puts the scene cameras {distance:.3g} m from the arm. Give poses in metres in the "
+            "robot's base frame, or set --policy.near and --policy.far yourself."
+        )
+    return distance

@@ -1,0 +1,131 @@
+"""The two policies: thin adapters between LeRobot's batches and the networks."""
+
+from collections import deque
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data import keys
+from ..geometry import Cameras, Views
+from ..tokens import Tokens, merge_tokens
+from ..training.cache import FrozenCache
+from ..training.phases import Phase
+from ..vla import VLA, Inputs
+from ..vla.model import masked_l1
+from ..vla.weights import load_strictly
+from .base import UNTRAINED, VistaPolicy, batch_views, processed
+from .configuration_vista import VistaFieldConfig, VistaVLAConfig
+from .trained_field import adopt_field
+
+
+class VistaFieldPolicy(VistaPolicy):
+    """Stage I alone. It trains like a policy, but cannot act."""
+
+    config_class = VistaFieldConfig
+    name = "vista_field"
+
+    def __init__(self, config: VistaFieldConfig, dataset_meta: Any | None = None, **_: Any) -> None:
+        super().__init__(config, dataset_meta, config.pretrained_backbones and config.pretrained_path is None)
+
+    def forward(self, batch: dict[str, Any]) -> tuple[Tensor, dict[str, float]]:
+        return self._field_loss(self._begin_step(Phase.SEMANTICS), batch)
+
+    def reset(self) -> None:
+        """A field keeps nothing between frames."""
+
+    def predict_action_chunk(self, batch: dict[str, Any], **_: Any) -> Tensor:
+        raise ValueError("A vista_field cannot act. Train --policy.type=vistavla with it as --policy.field.")
+
+    select_action = predict_action_chunk
+
+
+class VistaVLAPolicy(VistaPolicy):
+    config_class = VistaVLAConfig
+    name = "vistavla"
+    config: VistaVLAConfig
+
+    def __init__(self, config: VistaVLAConfig, dataset_meta: Any | None = None, **_: Any) -> None:
+        download = config.pretrained_backbones and config.pretrained_path is None
+        field_weights = None if config.field is None else adopt_field(config, config.field)
+        super().__init__(config, dataset_meta, download and field_weights is None)
+        if field_weights is not None:
+            load_strictly(self.field, field_weights, f"The field in {config.field}")
+            self.trained_phase.fill_(Phase.SEMANTICS)
+            config.field = None  # its weights are ours now, so resuming does not need it
+        self.vla = VLA(config, config.feature_dim, config.state_dim, config.action_dim, download)
+        self._token_cache = FrozenCache(self.field, self.cache_bytes) if config.uses_field else None
+        self._action_queue: deque[Tensor] = deque()
+
+    def forward(self, batch: dict[str, Any], reduction: str = "mean") -> tuple[Tensor, dict[str, float]]:
+        phase = self._begin_step(Phase.POLICY)
+        if phase != Phase.POLICY and self._token_cache is not None:
+            self._token_cache.clear()
+            return self._field_loss(phase, batch)
+        if self.config.uses_field:
+            self.field_trainer.release()
+        actions = batch[keys.ACTIONS]
+        is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
+        losses = masked_l1(self.vla(self._inputs(batch, self._token_cache)), actions, is_pad)
+        return losses if reduction == "none" else losses.mean(), {"policy_l1": losses.mean().item()}
+
+    def reset(self) -> None:
+        self._action_queue.clear()
+
+    @torch.no_grad()
+    def predict_action_chunk(self, batch: dict[str, Any], **_: Any) -> Tensor:
+        """(B, chunk_size, A), for the postprocessor to turn into the robot's units."""
+        if self.trained_phase != Phase.POLICY:
+            if self.clock.phase is not None:  # an evaluation in the middle of Stage I
+                return processed(batch, keys.HOLD_ACTION)[:, None].expand(-1, self.config.chunk_size, -1)
+            if self.trained_phase != UNTRAINED or self.config.pretrained_path is not None:
+                raise ValueError(
+                    "This checkpoint's policy phase never began, so its actions would be random. Resume its training "
+                    "with --resume=true, or load a later checkpoint."
+                )
+        chunk = self.vla(self._inputs(batch, cache=None))
+        if not chunk.isfinite().all():
+            raise ValueError("The policy's output is NaN, so its weights are damaged. Load an earlier checkpoint.")
+        return chunk
+
+    @torch.no_grad()
+    def select_action(self, batch: dict[str, Any], **_: Any) -> Tensor:
+        """The next action (B, A). The queue holds absolute targets, which leave it relative to the latest state."""
+        origin = processed(batch, keys.ACTION_ORIGIN)
+        if not self._action_queue:
+            chunk = self.predict_action_chunk(batch)[:, : self.config.n_action_steps]
+            self._action_queue.extend((chunk + origin[:, None]).unbind(1))
+        return self._action_queue.popleft() - origin
+
+    def _trainable_parts(self) -> list[tuple[Any, float, list[Phase]]]:
+        if self.config.uses_field and not self.config.shares[Phase.SEMANTICS] and self.trained_phase < Phase.SEMANTICS:
+            raise ValueError(
+                "The policy would learn from an untrained field. Give the semantics phase a share in "
+                "--policy.phase_shares, or pass a trained --policy.field."
+            )
+        return [*super()._trainable_parts(), (self.vla.parameters(), self.config.policy_lr, [Phase.POLICY])]
+
+    def _inputs(self, batch: dict[str, Any], cache: FrozenCache | None) -> Inputs:
+        scene = None
+        if self.config.uses_field:
+            views = batch_views(batch)[:, : len(self.config.field_cameras)]
+            arrays = views.images, views.cameras.intrinsics, views.cameras.base_from_camera
+            packed = self._packed_tokens(*arrays) if cache is None else cache(self._packed_tokens, *arrays)
+            scene = Tokens(packed[..., :-4], packed[..., -4:-1], packed[..., -1])
+        return Inputs(
+            images=batch.get(keys.TOWER_IMAGES),
+            prompt_ids=processed(batch, keys.PROMPT_IDS),
+            prompt_mask=batch[keys.PROMPT_MASK],
+            scene=scene,
+            state=batch[keys.STATE],
+            base_from_gripper=batch.get(keys.GRIPPER_POSE),
+        )
+
+    def _packed_tokens(self, images: Tensor, intrinsics: Tensor, poses: Tensor) -> Tensor:
+        """Merged tokens as one tensor (B, N, D + 4) of features, centres and sizes."""
+        config = self.config
+        views = Views(images, Cameras(intrinsics, poses, (config.scene_size, config.scene_size)))
+        tokens = merge_tokens(
+            *self.field.pooled(views), config.merge_target, locality=config.merge_locality, window=config.merge_window
+        )
+        return torch.cat([tokens.features, tokens.centers, tokens.sizes[..., None]], -1)

@@ -1,0 +1,55 @@
+"""The three sizes. They differ only in these values."""
+
+from typing import Any
+
+_FULL_SIZE: dict[str, Any] = {
+    "scene_size": 224,
+    "field_width": 128,
+    "monocular_layers": 12,
+    "cross_view_layers": 2,
+    "depth_candidates": 128,
+    "teacher_grid": 16,
+    "feature_dim": 128,
+    "renders_per_view": 0,
+    "crop_scale": 0.9,
+    "merge_target": 1000,
+    "scene_queries": 64,
+    "decoder_width": 128,
+    "lora_rank": 64,
+    "action_queries": 64,
+    "phase_shares": [0.02, 0.2, 0.18, 0.6],
+    "codec_lr": 1e-3,
+    "field_lr": 4e-4,
+    "policy_lr": 2e-4,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": _FULL_SIZE
+    | {"teachers": ["siglip2-so400m", "dinov2-large"], "backbone": "prismatic", "tower_size": 224, "head_width": 896},
+    "small": _FULL_SIZE
+    | {"teachers": ["siglip2-base", "dinov2-small"], "backbone": "smolvlm", "tower_size": 384, "head_width": 384},
+    "nano": {
+        "scene_size": 96,
+        "field_width": 64,
+        "monocular_layers": 2,
+        "cross_view_layers": 1,
+        "depth_candidates": 32,
+        "teachers": ["dinov2-small"],
+        "teacher_grid": 12,
+        "feature_dim": 32,
+        "renders_per_view": 1,
+        "crop_scale": 1.0,
+        "merge_target": 300,
+        "scene_queries": 16,
+        "decoder_width": 64,
+        "backbone": "nano",
+        "tower_size": 64,
+        "lora_rank": 0,
+        "action_queries": 4,
+        "head_width": 96,
+        "phase_shares": [0.01, 0.07, 0.04, 0.88],
+        "codec_lr": 6e-3,
+        "field_lr": 2e-3,
+        "policy_lr": 1.5e-3,
+    },
+}

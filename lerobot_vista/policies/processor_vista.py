@@ -1,0 +1,149 @@
+"""The processor pipelines of both policy types."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from lerobot.configs import FeatureType, PolicyFeature
+from lerobot.processor import (
+    AbsoluteActionsProcessorStep,
+    NormalizerProcessorStep,
+    PolicyProcessorPipeline,
+    UnnormalizerProcessorStep,
+    load_pretrained_policy_processors,
+    make_default_policy_processor_steps,
+    make_policy_processor_pipelines,
+)
+
+from ..data import keys
+from ..data.statistics import Range, relative_range, stored_range, widened
+from ..vla.backbones import BACKBONES
+from .action_step import RelativeActionsStep
+from .binding import bind, dataset_columns
+from .command import training_options
+from .configuration_vista import VistaConfig, VistaFieldConfig, VistaVLAConfig
+from .observation_step import GSObservationStep
+from .prompt_step import PromptStep
+
+type Pipelines = tuple[PolicyProcessorPipeline, PolicyProcessorPipeline]
+
+_IN_ACTION_UNITS = (keys.ACTION_ORIGIN, keys.HOLD_ACTION)
+
+
+def make_vista_field_pre_post_processors(
+    config: VistaFieldConfig, dataset_stats: Any = None, dataset_meta: Any = None
+) -> Pipelines:
+    bind(config, dataset_meta)
+    steps = make_default_policy_processor_steps(config)
+    inputs = [steps.rename_observations, steps.add_batch_dim, steps.to_device, _observation_step(config)]
+    return make_policy_processor_pipelines(inputs, [steps.to_cpu])
+
+
+def make_vistavla_pre_post_processors(
+    config: VistaVLAConfig, dataset_stats: Any = None, dataset_meta: Any = None
+) -> Pipelines:
+    bind(config, dataset_meta)
+    config.validate_features()
+    ranges = _ranges(config, dataset_stats, dataset_meta)
+    tokenizer_json = None
+    if config.pretrained_backbones:
+        repo_id = BACKBONES[config.backbone].prompt_format.tokenizer_repo
+        tokenizer_json = Path(hf_hub_download(repo_id, "tokenizer.json")).read_text(encoding="utf-8")
+
+    steps, relative = make_default_policy_processor_steps(config), _action_step(config)
+    features, modes = _normalized_features(config), config.normalization_mapping
+    return make_policy_processor_pipelines(
+        [
+            steps.rename_observations,
+            steps.add_batch_dim,
+            steps.to_device,
+            _observation_step(config),
+            PromptStep(config.backbone, tokenizer_json),
+            relative,
+            NormalizerProcessorStep(features, modes, ranges),
+        ],
+        [
+            UnnormalizerProcessorStep({keys.ACTIONS: features[keys.ACTIONS]}, modes, ranges),
+            AbsoluteActionsProcessorStep(relative.enabled, relative),
+            steps.to_cpu,
+        ],
+    )
+
+
+def _from_pretrained(
+    config: VistaConfig,
+    pretrained_path: str | Path,
+    *,
+    dataset_stats: Any,
+    dataset_meta: Any,
+    preprocessor_overrides: dict[str, Any] | None,
+    postprocessor_overrides: dict[str, Any] | None,
+    **options: Any,
+) -> Pipelines:
+    """Load saved pipelines, with cameras and calibration as `config` has them now and a new dataset's statistics."""
+    before, after = dict(preprocessor_overrides or {}), dict(postprocessor_overrides or {})
+    before["gs_observation_processor"] = asdict(_observation_step(config)) | before.get("gs_observation_processor", {})
+    # What lerobot-train passes for these two is right for absolute actions only.
+    before.pop("normalizer_processor", None)
+    after.pop("unnormalizer_processor", None)
+    if isinstance(config, VistaVLAConfig) and dataset_stats is not None:
+        ranges = {"stats": _ranges(config, dataset_stats, dataset_meta)}
+        before |= {"normalizer_processor": ranges, "vista_relative_actions_processor": _action_step(config).get_config()}
+        after |= {"unnormalizer_processor": ranges, "absolute_actions_processor": {"enabled": config.relative_actions}}
+    pipelines = load_pretrained_policy_processors(
+        pretrained_path, preprocessor_overrides=before, postprocessor_overrides=after, **options
+    )
+    for step in (*pipelines[0].steps, *pipelines[1].steps):
+        if isinstance(step, NormalizerProcessorStep | UnnormalizerProcessorStep):
+            for key in step.features:
+                stored_range(step.stats, key)
+    return pipelines
+
+
+make_vistavla_pre_post_processors_from_pretrained = _from_pretrained
+make_vista_field_pre_post_processors_from_pretrained = _from_pretrained
+
+
+def _observation_step(config: VistaConfig) -> GSObservationStep:
+    training = training_options()
+    step = GSObservationStep(
+        scene_cameras=config.field_cameras,
+        scene_size=config.scene_size,
+        novel_camera=config.novel_camera if config.trains_field else None,
+        use_depth=config.use_depth and config.trains_field,
+        state_names=config.state_names,
+        rig=config.rig,
+        depth_unit=training.dataset.depth_output_unit if training else "mm",
+    )
+    if isinstance(config, VistaVLAConfig):
+        step.tower_cameras, step.tower_size = config.tower_cameras, config.tower_size
+        step.state_dim, step.gripper_pose = config.state_dim, config.gripper_pose
+    return step
+
+
+def _action_step(config: VistaVLAConfig) -> RelativeActionsStep:
+    return RelativeActionsStep(
+        enabled=config.relative_actions,
+        exclude_joints=["gripper"],
+        action_names=config.action_names or None,
+        action_dim=config.action_dim,
+        state_is_action=config.commands_state,
+    )
+
+
+def _normalized_features(config: VistaVLAConfig) -> dict[str, PolicyFeature]:
+    return {
+        keys.STATE: PolicyFeature(FeatureType.STATE, (config.state_dim,)),
+        keys.ACTIONS: PolicyFeature(FeatureType.ACTION, (config.action_dim,)),
+        **dict.fromkeys(_IN_ACTION_UNITS, PolicyFeature(FeatureType.STATE, (config.action_dim,))),
+    }
+
+
+def _ranges(config: VistaVLAConfig, dataset_stats: Any, dataset_meta: Any) -> dict[str, Range]:
+    state, actions = stored_range(dataset_stats, keys.STATE), stored_range(dataset_stats, keys.ACTIONS)
+    if config.relative_actions:
+        # lerobot-train gives its processor factories no metadata, but leaves it on the config.
+        meta = dataset_meta or getattr(config, "_runtime_dataset_meta", None)
+        actions = relative_range(actions, _action_step(config).relative, config.chunk_size, meta and dataset_columns(meta))
+    return {keys.STATE: widened(state), **dict.fromkeys((keys.ACTIONS, *_IN_ACTION_UNITS), widened(actions))}

@@ -1,0 +1,1 @@
+"""The four training phases, their schedule, and caches of frozen work."""

@@ -1,0 +1,73 @@
+"""A backbone small enough to learn from scratch on a CPU, reading language through a frozen MiniLM."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from ...field.layers import conv
+from ...field.towers import Architecture
+from ..prompt import PromptFormat
+from .base import Backbone
+
+_WIDTH = 96
+_CNN_WIDTHS = (3, 16, 32, 64, _WIDTH)
+_TEXT_ENCODER = Architecture(
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "BertModel",
+    {
+        "hidden_size": 384,
+        "intermediate_size": 1536,
+        "num_hidden_layers": 6,
+        "hidden_dropout_prob": 0.0,
+        "attention_probs_dropout_prob": 0.0,
+    },
+)
+_LANGUAGE = Architecture(
+    "",
+    "LlamaModel",
+    {
+        "hidden_size": _WIDTH,
+        "intermediate_size": 2 * _WIDTH,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "initializer_range": 0.06,
+        "vocab_size": 3,
+    },
+)
+
+
+class Nano(Backbone):
+    prompt_format = PromptFormat(_TEXT_ENCODER.repo_id, "[CLS]", "{}", "[SEP]")
+    token_scale = 1.0
+    pixels_per_token = 16
+
+    def __init__(self, image_size: int, pretrained: bool) -> None:
+        super().__init__()
+        self.vision = nn.Sequential(*[conv(inputs, outputs, stride=2) for inputs, outputs in pairwise(_CNN_WIDTHS)])
+        self.patch_positions = nn.Parameter(0.5 * torch.randn((image_size // self.pixels_per_token) ** 2, _WIDTH))
+        self.text_encoder = _TEXT_ENCODER.build(pretrained).requires_grad_(False)
+        self.from_text = nn.Linear(self.text_encoder.config.hidden_size, _WIDTH)
+        self.language = _LANGUAGE.build(pretrained=False)
+        self.language.set_input_embeddings(None)
+        self._prompts: dict[tuple[int, ...], Tensor] = {}
+        self.register_load_state_dict_post_hook(_forget_prompts)
+
+    def embed_images(self, images: Tensor) -> Tensor:
+        maps = self.vision((images.flatten(0, 1) * 4 - 2).contiguous(memory_format=torch.channels_last))
+        return (maps.flatten(2).mT + self.patch_positions).reshape(len(images), -1, _WIDTH)
+
+    def embed_prompt(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """The frozen encoder outweighs the rest of the policy, so it reads each instruction once."""
+        prompts = [tuple(row[:length]) for row, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
+        if len(self._prompts) > 1024:
+            self._prompts.clear()
+        for prompt in set(prompts) - self._prompts.keys():
+            with torch.no_grad(), torch.autocast(ids.device.type, enabled=False):
+                self._prompts[prompt] = self.text_encoder(ids.new_tensor([prompt])).last_hidden_state[0]
+        states = nn.utils.rnn.pad_sequence([self._prompts[prompt].to(ids.device) for prompt in prompts], True)
+        return self.from_text(states)
+
+
+def _forget_prompts(backbone: Nano, _: object) -> None:
+    backbone._prompts.clear()

@@ -1,0 +1,35 @@
+"""What sizes the Gaussian tokens, the backbone and the action head."""
+
+from dataclasses import dataclass
+
+from ..field.settings import UNSET
+from ..tokens.merge import LOCALITY, WINDOW
+
+
+@dataclass
+class VLASettings:
+    # Actions predicted at once.
+    chunk_size: int = 8
+    # What the policy sees of the fixed cameras: "gaussians", or "images" for the paper's 2D baseline.
+    scene: str = "gaussians"
+
+    # Merging stops below this many tokens.
+    merge_target: int = UNSET
+    # The distance, in metres, that costs a match one unit of cosine. 0 ignores distance, as the paper does.
+    merge_locality: float = LOCALITY
+    # Anchors that a token may merge into. 0 allows all, as the paper does.
+    merge_window: int = WINDOW
+    scene_queries: int = UNSET
+    decoder_width: int = UNSET
+    # Whether the decoder reads where tokens are. The paper's does not.
+    token_centers: bool = True
+    # Whether the policy reads the gripper's pose. The default is yes, if the dataset or the rig gives it.
+    gripper_pose: bool = UNSET
+
+    backbone: str = UNSET
+    # The side of each image given to the backbone's vision tower, in pixels.
+    tower_size: int = UNSET
+    # The rank of the adapters on a pretrained backbone's linear layers; 0 trains the backbone in full.
+    lora_rank: int = UNSET
+    action_queries: int = UNSET
+    head_width: int = UNSET
