@@ -1,0 +1,83 @@
+"""`lerobot-vista demo`"""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from lerobot.datasets import LeRobotDataset
+
+from ..analysis.checkpoint import open_checkpoint
+from ..analysis.field_picture import draw_field
+from ..analysis.tabletop import depth_errors, unseen_views
+
+_REPO_ID = "local/place_sponge"
+_LAST = Path("checkpoints/last/pretrained_model")
+
+
+@dataclass
+class Config:
+    """Collect demonstrations, train the nano preset through all four phases, and evaluate it."""
+
+    # A new folder for the dataset, checkpoints, videos and report.
+    output_dir: Path = Path("outputs/demo")
+    episodes: int = 150
+    field_steps: int = 1200
+    policy_steps: int = 5000
+    eval_episodes: int = 50
+    seed: int = 1000
+
+
+def run(config: Config) -> None:
+    folder, start = config.output_dir, time.monotonic()
+    if folder.exists() and any(folder.iterdir()):
+        raise FileExistsError(f"{folder} already holds files. Remove it, or choose another --output_dir.")
+    dataset, checkpoint = folder / "dataset", folder / "policy" / _LAST
+    training = {
+        "policy.preset": "nano",
+        "dataset.repo_id": _REPO_ID,
+        "dataset.root": dataset,
+        "seed": config.seed,
+        "num_workers": 0,
+        "log_freq": 100,
+        "trackio.enable": "false",
+    }
+    _call("lerobot-vista collect", {"repo_id": _REPO_ID, "root": dataset, "episodes": config.episodes})
+    # Two runs, because the field learns fastest from small batches and the policy from larger ones.
+    field = {"policy.type": "vista_field", "steps": config.field_steps, "batch_size": 4, "output_dir": folder / "field"}
+    _call("lerobot-train", field | training)
+    policy = {"policy.type": "vistavla", "policy.field": folder / "field" / _LAST, "steps": config.policy_steps}
+    _call("lerobot-train", policy | {"batch_size": 16, "output_dir": folder / "policy"} | training)
+    evaluation = {"policy.path": checkpoint, "env.type": "vista_tabletop", "eval.n_episodes": config.eval_episodes}
+    _call("lerobot-eval", evaluation | {"eval.batch_size": 10, "eval.use_async_envs": "false", "output_dir": folder / "eval"})
+
+    report = {
+        "success_percent": json.loads((folder / "eval/eval_info.json").read_text())["overall"]["pc_success"],
+        "median_depth_error_cm": _inspect_field(folder, min(config.eval_episodes, 10)),
+        "minutes": round((time.monotonic() - start) / 60, 1),
+    }
+    (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n")
+    print(json.dumps(report, indent=2))
+    print(f"Policy:  {checkpoint}\nVideos:  {folder / 'eval/videos'}\nPicture: {folder / 'field.png'}")
+
+
+def _call(command: str, options: dict[str, object]) -> None:
+    """Run a command as a user would type it."""
+    program, *words = command.split()
+    words += [f"--{name}={value}" for name, value in options.items()]
+    print(f"\n$ {shlex.join([program, *words])}", flush=True)
+    beside_python = shutil.which(program, path=sysconfig.get_path("scripts"))
+    if status := subprocess.run([beside_python or program, *words], check=False).returncode:
+        sys.exit(f"The demo stopped, because {command} failed with status {status}.")
+
+
+def _inspect_field(folder: Path, episodes: int) -> dict[str, float]:
+    field, preprocessor, _ = open_checkpoint(folder / "field" / _LAST)
+    frames = list(unseen_views(preprocessor, field.config.field_cameras, episodes))
+    draw_field(field, frames[1][0], folder / "field.png")
+    return depth_errors(field, frames, LeRobotDataset(_REPO_ID, folder / "dataset"))
