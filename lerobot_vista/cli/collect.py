@@ -8,6 +8,8 @@ from lerobot.utils.constants import HF_LEROBOT_HOME
 from ..envs.tabletop_config import TabletopEnvConfig
 from ..sim.demonstrations import record
 
+_MAX_NOISE = 5
+
 
 @dataclass
 class Config:
@@ -32,6 +34,8 @@ def run(config: Config) -> None:
     root = config.root or HF_LEROBOT_HOME / config.repo_id
     if config.episodes < 1:
         raise ValueError(f"--episodes is {config.episodes}. Record at least 1.")
+    if not 0 <= config.noise <= _MAX_NOISE:
+        raise ValueError(f"--noise is {config.noise}. Choose 0 to {_MAX_NOISE} degrees.")
     if root.is_dir() and not any(root.iterdir()):
         root.rmdir()  # LeRobot insists on making the folder itself
     if root.exists():

@@ -1,0 +1,15 @@
+"""Check that a policy really uses its Gaussian tokens, by giving each episode those of another.
+
+python examples/swap_tokens.py outputs/demo/policy/checkpoints/last/pretrained_model
+"""
+
+import argparse
+from pathlib import Path
+
+from lerobot_vista.analysis.tabletop import success_with_swapped_tokens
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("checkpoint", type=Path)
+parser.add_argument("--episodes", type=int, default=50)
+options = parser.parse_args()
+print(f"success with swapped tokens: {success_with_swapped_tokens(options.checkpoint, options.episodes):.0f}%")

@@ -1,0 +1,184 @@
+"""A checkpoint between its processors: observations in, actions out."""
+
+import shutil
+import sys
+
+import pytest
+import torch
+from helpers import observation, process, settings, uncalibrated, weights
+from lerobot.datasets import LeRobotDataset
+from lerobot.policies import make_pre_post_processors
+from lerobot.processor import bind_relative_anchor
+from safetensors.torch import save_file
+
+from lerobot_vista import VistaVLAConfig, VistaVLAPolicy
+from lerobot_vista.data import keys
+
+
+def load(checkpoint, rig=None):
+    policy = VistaVLAPolicy.from_pretrained(checkpoint)
+    policy.config.rig = rig and str(rig)
+    return policy, *make_pre_post_processors(policy.config, checkpoint)
+
+
+def plan(loaded, frame):
+    policy, preprocess, postprocess = loaded
+    return postprocess(policy.predict_action_chunk(preprocess(frame)))
+
+
+@pytest.fixture(scope="module")
+def loaded(checkpoint):
+    return load(checkpoint)
+
+
+@pytest.fixture
+def frame(dataset):
+    return observation(dataset, 9)
+
+
+@pytest.fixture
+def copied(checkpoint, tmp_path):
+    return shutil.copytree(checkpoint, tmp_path / "copy")
+
+
+def test_a_new_process_reproduces_the_actions(loaded, frame, tmp_path):
+    for part in loaded:
+        part.save_pretrained(tmp_path)
+    torch.save(frame, tmp_path / "frame.pt")
+    script = """
+import torch
+from lerobot.policies import make_pre_post_processors
+from lerobot_vista import VistaVLAPolicy
+policy = VistaVLAPolicy.from_pretrained(".")
+pre, post = make_pre_post_processors(policy.config, ".")
+torch.save(post(policy.predict_action_chunk(pre(torch.load("frame.pt")))), "chunk.pt")
+"""
+    process(sys.executable, "-c", script, cwd=tmp_path)
+    assert torch.equal(torch.load(tmp_path / "chunk.pt"), plan(loaded, frame))
+
+
+@pytest.mark.parametrize("bound", [True, False])
+def test_four_actions_of_each_chunk_run_however_the_arm_moves(checkpoint, dataset, bound):
+    policy, preprocess, postprocess = loaded = load(checkpoint)
+    frames = [observation(dataset, index) for index in range(8)]
+    expected = torch.cat([plan(loaded, frames[0])[0, :4], plan(loaded, frames[4])[0, :4]])
+    if bound:
+        bind_relative_anchor(policy, preprocess)
+    actions = torch.cat([postprocess(policy.select_action(preprocess(frame))) for frame in frames])
+    torch.testing.assert_close(actions, expected, atol=1e-3, rtol=0)
+
+
+def test_training_targets_are_relative_scaled_and_invert_to_the_recorded_actions(loaded, dataset):
+    _, preprocess, postprocess = loaded
+    frames = LeRobotDataset("test/sponge", dataset, delta_timestamps={"action": [step / 10 for step in range(8)]})
+    batch = next(iter(torch.utils.data.DataLoader(frames, len(frames))))
+    targets = preprocess(batch)["action"]
+    low, high = targets[~batch["action_is_pad"]].quantile(torch.tensor([0.01, 0.99]), dim=0)
+    torch.testing.assert_close(torch.stack([-low, high])[:, [0, 1, 2, 5, 6]], torch.ones(2, 5), atol=0.01, rtol=0)
+    torch.testing.assert_close(postprocess(targets), batch["action"], atol=1e-3, rtol=0)
+
+
+def test_a_rig_gives_what_the_columns_do_and_the_columns_win(loaded, checkpoint, dataset, frame):
+    from_rig = load(checkpoint, dataset / "rig.json")[1]
+    expected = {key: value for key, value in loaded[1](frame).items() if ".vista." in key}
+    assert len(expected) >= 7
+    processed = from_rig(uncalibrated(frame))
+    torch.testing.assert_close({key: processed[key] for key in expected}, expected)
+
+    frame[keys.base_from_camera("left")][3] += 0.1
+    assert from_rig(frame)[keys.VIEW_POSES][0, 0, 0, 3] == pytest.approx(0.84)
+    with pytest.raises(ValueError, match="calibrated at 48x48"):
+        from_rig(uncalibrated(frame) | {keys.image("left"): torch.rand(3, 60, 80)})
+
+
+def test_depth_becomes_metres_with_holes_masked(loaded, dataset):
+    frame = LeRobotDataset("test/sponge", dataset)[0]
+    frame[keys.depth("right")][0] = torch.tensor([0, 10, torch.nan, 750]).repeat_interleave(12)
+    depth = loaded[1](frame)[keys.VIEW_DEPTH]
+    assert depth.shape == (1, 3, 32, 32)
+    assert depth[0, 1, 0, ::8].tolist() == pytest.approx([0, 0, 0, 0.75])
+
+
+@pytest.mark.parametrize(
+    ("key", "spoil", "message"),
+    [
+        (keys.image("right"), None, "Camera 'right' is missing.*--rename_map"),
+        (keys.image("wrist"), None, "Camera 'wrist' is missing"),
+        (keys.image("left"), lambda image: image * 255, r"outside \[0, 1\]"),
+        (keys.image("wrist"), lambda image: image * torch.nan, "NaN"),
+        (keys.image("left"), lambda image: image.permute(1, 2, 0), "3, height, width"),
+        (keys.intrinsics("left"), None, "'left' has no calibration.*--policy.rig"),
+        (keys.intrinsics("left"), lambda matrix: matrix * 0, "not a camera matrix"),
+        (keys.base_from_camera("right"), None, "'right' has no calibration.*--policy.rig"),
+        (keys.base_from_camera("right"), lambda pose: pose * 2, "right' is not a rigid.*calibrate again"),
+        (keys.base_from_camera("right"), lambda pose: pose[:12], "16 values"),
+        (keys.BASE_FROM_GRIPPER, None, "gripper's calibration.*--policy.rig"),
+        (keys.STATE, lambda state: state * torch.nan, "observation.state' holds NaN.*Check"),
+        (keys.STATE, lambda state: state[:6], "has 6 values"),
+        (keys.TASK, None, "instruction is missing"),
+    ],
+)
+def test_a_bad_observation_gives_a_message_and_no_action(loaded, frame, key, spoil, message):
+    value = frame.pop(key)
+    with pytest.raises(ValueError, match=message):
+        plan(loaded, frame | ({key: spoil(value)} if spoil else {}))
+
+
+def test_an_unprocessed_observation_is_refused(loaded, frame):
+    with pytest.raises(ValueError, match="preprocessor"):
+        loaded[0].select_action(frame)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda tensors: tensors.pop("vla.head.steps"), r"missing \(vla.head.steps\).*again"),
+        (lambda tensors: tensors.update({"vla.head.steps": torch.zeros(3)}), r"vla.head.steps has shape \(3,\).*again"),
+        (lambda tensors: tensors.update(extra=torch.zeros(3)), r"unexpected \(extra\)"),
+        (lambda tensors: tensors["vla.head.steps"].fill_(torch.nan), "damaged"),
+    ],
+)
+def test_a_damaged_checkpoint_gives_a_message_and_no_action(copied, frame, spoil, message):
+    tensors = {name: tensor.clone() for name, tensor in weights(copied).items()}
+    spoil(tensors)
+    save_file(tensors, copied / "model.safetensors")
+    with pytest.raises(ValueError, match=message):
+        plan(load(copied), frame)
+
+
+@pytest.mark.parametrize("name", ["*_normalizer_processor.safetensors", "*_unnormalizer_processor.safetensors"])
+def test_a_checkpoint_without_statistics_is_refused(copied, name):
+    save_file({}, next(copied.glob(name)))
+    with pytest.raises(ValueError, match=r"statistics.*missing"):
+        load(copied)
+
+
+def test_new_processors_need_statistics(loaded):
+    with pytest.raises(ValueError, match=r"statistics.*missing"):
+        make_pre_post_processors(loaded[0].config, dataset_stats={})
+
+
+def test_a_checkpoint_from_before_the_policy_phase_refuses_to_act(run, frame):
+    with pytest.raises(ValueError, match="policy phase never began"):
+        plan(load(run / "checkpoints/000008/pretrained_model"), frame)
+
+
+def test_a_checkpoint_holds_no_pickle_teacher_or_local_option(checkpoint):
+    assert {path.suffix for path in checkpoint.iterdir()} == {".json", ".safetensors"}
+    assert {name.split(".")[0] for name in weights(checkpoint)} == {"field", "vla", "trained_phase"}
+    assert not any("layer.2." in name for name in weights(checkpoint) if name.startswith("field."))
+    assert not {"rig", "field", "repo_id", "push_to_hub"} & settings(checkpoint).keys()
+    assert settings(checkpoint)["fps"] == 10
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--preset=small", "trained with preset 'nano'"), ("--format_version=2", "Upgrade")]
+)
+def test_another_preset_or_a_newer_format_is_refused(checkpoint, flag, message):
+    with pytest.raises(Exception, match=message):
+        VistaVLAPolicy.from_pretrained(checkpoint, cli_overrides=[flag])
+
+
+def test_training_pushes_only_to_a_repo_that_was_named():
+    assert not VistaVLAConfig().push_to_hub
+    assert VistaVLAConfig(repo_id="me/policy").push_to_hub

@@ -1,0 +1,75 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import cameras_near_origin, single_precision
+
+from lerobot_vista import VistaFieldConfig
+from lerobot_vista.field import GaussianField
+from lerobot_vista.field.cost_volume import cost_volume
+from lerobot_vista.field.losses import field_losses
+from lerobot_vista.geometry import Views
+
+SETTINGS = VistaFieldConfig(preset="nano", scene_size=32, near=0.3, far=3.0, device="cpu")
+
+
+def random_views(count, depth=True):
+    cameras = single_precision(cameras_near_origin(2 * count, (32, 32)))[torch.arange(2 * count).view(2, count)]
+    return Views(torch.rand(2, count, 3, 32, 32), cameras, 0.5 + torch.rand(2, count, 32, 32) if depth else None)
+
+
+@pytest.fixture(scope="module")
+def field():
+    field = GaussianField(SETTINGS, pretrained=False)
+    for parameter in field.parameters():  # some layers start at zero, which would hide faults
+        parameter.data += 0.01 * torch.randn_like(parameter)
+    return field
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_cost_volume_equals_warping_the_features(count):
+    cameras, features = cameras_near_origin(count, (6, 8)), torch.randn(count, 16, 6, 8, dtype=torch.float64)
+    depths = torch.tensor([0.4, 0.9, 2.5], dtype=torch.float64)
+    expected = torch.zeros(count, 3, 6, 8, dtype=torch.float64)
+    for own in range(count):
+        for other in set(range(count)) - {own}:
+            for index, depth in enumerate(depths):
+                pixels, _ = cameras[other].project(cameras[own].unproject(depth.expand(6, 8)))
+                grid = (pixels / torch.tensor([7, 5]) * 2 - 1).view(1, 6, 8, 2)
+                warped = F.grid_sample(features[other][None], grid, align_corners=True)[0]
+                expected[own, index] += (features[own] * warped).sum(0) / 4 / (count - 1)
+    torch.testing.assert_close(cost_volume(features[None], cameras[None], depths)[0], expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_control_gets_the_pooled_values_of_the_full_gaussians(field, count):
+    views = random_views(count)
+    gaussians = field.gaussians(views, field.encoder(views))
+    assert gaussians.centers.shape == (2, count * 32 * 32, 3)
+    for pooled, full in zip(field.pooled(views), (gaussians.features, gaussians.centers), strict=True):
+        torch.testing.assert_close(pooled, full.view(2, count, 8, 4, 8, 4, -1).mean((3, 5)).flatten(1, 3))
+
+
+def test_each_gaussian_lies_within_its_own_pixel(field):
+    views = random_views(2)
+    encoding = field.encoder(views)
+    pixels, depths = views.cameras.project(field.gaussians(views, encoding).centers.view(2, 2, -1, 3))
+    assert torch.equal(pixels.round().long()[0, 1].flip(-1), torch.cartesian_prod(*[torch.arange(32)] * 2))
+    torch.testing.assert_close(depths, encoding.depth.flatten(2))
+
+
+@pytest.mark.parametrize(("count", "context"), [(3, 2), (2, 2), (2, 1), (1, 1)])
+@pytest.mark.parametrize("depth", [True, False])
+def test_the_losses_reach_every_weight_but_the_frozen_ones_and_the_codec(field, count, context, depth):
+    field.zero_grad()
+    losses = field_losses(field, random_views(count, depth), context, SETTINGS, lambda x: torch.randn(len(x), 4, 4, 32))
+    assert losses.keys() == {"rgb", "feature"} | ({"depth"} if depth else set())
+    sum(losses.values()).backward()
+    idle = {name.split(".")[0] for name, p in field.named_parameters() if p.requires_grad and p.grad is None}
+    assert idle == ({"codec"} if context > 1 else {"codec", "encoder"})  # one view has nothing to match
+    assert field.encoder.to_logits.weight.grad.abs().sum() > 0
+    assert all(p.grad.isfinite().all() for p in field.parameters() if p.grad is not None)
+
+
+def test_unmeasured_depth_teaches_nothing(field):
+    views = random_views(3)
+    assert field_losses(field, Views(views.images, views.cameras, views.depth * 0), 2, SETTINGS)["depth"] == 0

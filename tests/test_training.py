@@ -1,0 +1,167 @@
+"""`lerobot-train` and `lerobot-eval`."""
+
+import json
+import shutil
+import sys
+
+import pytest
+import torch
+from helpers import (
+    BIN,
+    LAST,
+    QUICK,
+    TINY,
+    TINY_VLA,
+    command,
+    data_flags,
+    logged,
+    process,
+    settings,
+    train,
+    weights,
+)
+from lerobot.datasets import LeRobotDataset
+from lerobot.datasets.dataset_tools import remove_feature
+
+from lerobot_vista.sim.world import World
+
+LOSSES = ["codec_reconstruction", "geometry_rgb", "geometry_depth", "semantics_feature", "policy_l1"]
+ENV = ["--env.type=vista_tabletop", "--env.image_size=48", "--eval.n_episodes=2", "--eval.max_episode_steps=6"]
+
+
+def changed(before, after):
+    """The parts whose weights differ between two checkpoints."""
+    first, second = weights(before), weights(after)
+    names = [name for name in first if name != "trained_phase" and not torch.equal(first[name], second[name])]
+    return {"codec" if name.startswith("field.codec") else name.split(".")[0] for name in names}
+
+
+def at_step(run, step):
+    return run / f"checkpoints/{step:06d}/pretrained_model"
+
+
+@pytest.fixture(scope="module")
+def plain_dataset(dataset, tmp_path_factory):
+    """As a robot records it: no calibration and no depth."""
+    source, root = LeRobotDataset("test/sponge", dataset), tmp_path_factory.mktemp("plain") / "dataset"
+    extras = [key for key in source.meta.features if any(w in key for w in ("_from_", "intrinsics", "distort", "depth"))]
+    remove_feature(source, extras, output_dir=root, repo_id="test/sponge")
+    return root
+
+
+def test_each_phase_changes_only_its_own_weights(run):
+    steps = [(2, 4), (4, 6), (6, 8), (10, 12)]
+    assert [changed(at_step(run, a), at_step(run, b)) for a, b in steps] == [{"codec", "field"}, {"field"}, {"field"}, {"vla"}]
+
+
+@pytest.mark.parametrize("step", [2, 4, 6, 8, 10])
+def test_resuming_in_any_phase_ends_with_the_same_weights(run, checkpoint, tmp_path, step):
+    flags = [f"--config_path={at_step(run, step)}/train_config.json", f"--output_dir={tmp_path}", "--save_freq=0"]
+    command("lerobot-train", "--resume=true", *flags)
+    torch.testing.assert_close(weights(tmp_path / LAST), weights(checkpoint), atol=1e-5, rtol=0)
+
+
+def test_two_processes_with_bf16_and_accumulation_end_with_equal_weights(dataset, tmp_path):
+    (tmp_path / "train.py").write_text("""
+import os, torch
+from unittest.mock import patch
+from lerobot.scripts import lerobot_train
+with patch.object(lerobot_train, "make_optimizer_and_scheduler", wraps=lerobot_train.make_optimizer_and_scheduler) as spy:
+    lerobot_train.main()
+torch.save(spy.call_args.args[1].state_dict(), f"rank{os.environ['RANK']}.pt")
+""")
+    launch = [BIN / "accelerate", "launch", "--num_processes=2", "--multi_gpu", "--main_process_port=0", "train.py"]
+    flags = ["--accelerator.mixed_precision=bf16", "--accelerator.gradient_accumulation.steps=2", "--save_freq=2"]
+    log = process(*launch, *data_flags(dataset), *QUICK, *TINY_VLA, *flags, "--steps=12", "--output_dir=run", cwd=tmp_path)
+    assert [len(logged(log, name)) for name in LOSSES] == [3] * 5
+    torch.testing.assert_close(torch.load(tmp_path / "rank0.pt"), torch.load(tmp_path / "rank1.pt"), atol=0, rtol=0)
+    assert changed(at_step(tmp_path / "run", 2), tmp_path / "run" / LAST) >= {"field", "vla"}
+    assert changed(at_step(tmp_path / "run", 8), tmp_path / "run" / LAST) == {"vla"}
+
+
+def test_a_trained_field_skips_to_the_policy_phase_and_resumes_without_it(dataset, tmp_path):
+    field = train(dataset, tmp_path / "field", "--policy.type=vista_field", *TINY, "--steps=3")
+    flags = ["--policy.type=vistavla", "--policy.preset=nano", "--policy.pretrained_backbones=false"]
+    policy = train(dataset, tmp_path / "policy", *flags, f"--policy.field={field}", "--steps=1", "--ema.type=constant")
+    assert changed(field, policy) == set()
+    assert weights(policy)["trained_phase"] == 3
+    assert settings(policy)["scene_size"] == 32
+    with pytest.raises(ValueError, match="cannot act"):
+        command("lerobot-eval", f"--policy.path={field}", *ENV, f"--output_dir={tmp_path / 'eval'}")
+
+    shutil.rmtree(tmp_path / "field")
+    command("lerobot-train", "--resume=true", f"--config_path={policy}/train_config.json", "--steps=2")
+    assert changed(at_step(tmp_path / "policy", 1), at_step(tmp_path / "policy", 2)) == {"vla"}
+
+
+def test_fine_tuning_starts_the_phases_again(dataset, checkpoint, tmp_path):
+    tuned = train(dataset, tmp_path / "run", f"--policy.path={checkpoint}", "--steps=4")
+    assert changed(checkpoint, tuned) == {"codec", "field", "vla"}
+
+
+def test_evaluation_during_stage_one_holds_still(dataset, tmp_path, monkeypatch):
+    moves, step = [], World.step
+    monkeypatch.setattr(World, "step", lambda w, action: (moves.append(abs(action - w.state).max()), step(w, action)))
+    flags = ["--steps=4", "--env_eval_freq=2", "--eval.batch_size=1", "--save_checkpoint=false"]
+    train(dataset, tmp_path / "run", *TINY_VLA, *ENV, *flags)
+    assert len(moves) == 24
+    assert max(moves[:12]) < 0.05 < 1 < max(moves[12:])
+
+
+def test_a_rig_stands_in_for_calibration_but_is_not_saved(plain_dataset, dataset, checkpoint, tmp_path):
+    with pytest.raises(ValueError, match=r"'left' has no calibration.*--policy.rig"):
+        train(plain_dataset, tmp_path / "none", *TINY_VLA, "--steps=4")
+    trained = train(plain_dataset, tmp_path / "run", *TINY_VLA, "--steps=4", f"--policy.rig={dataset / 'rig.json'}")
+    for name in ("near", "far", "novel_camera", "gripper_pose"):
+        assert settings(trained)[name] == settings(checkpoint)[name]
+    assert not any("rig.json" in path.read_text() for path in trained.glob("*.json") if path.name != "train_config.json")
+
+
+def test_the_2d_baseline_needs_no_calibration_and_evaluates_in_worker_processes(plain_dataset, tmp_path):
+    trained = train(plain_dataset, tmp_path / "run", *TINY_VLA, "--policy.scene=images", "--steps=2")
+    assert not any(name.startswith(("field.", "vla.decoder.")) for name in weights(trained))
+    assert len([key for key in settings(trained)["input_features"] if "images" in key]) == 3
+    process(BIN / "lerobot-eval", f"--policy.path={trained}", *ENV, "--eval.batch_size=2", f"--output_dir={tmp_path}")
+    assert json.loads((tmp_path / "eval_info.json").read_text())["overall"]["n_episodes"] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--policy.scene_cameras=[left,top]"], r"no camera \['top'\]"),
+        (["--policy.scene_cameras=[]"], "needs a scene camera"),
+        (["--dataset.image_transforms.enable=true"], r"\['affine'\] move pixels"),
+        (["--ema.type=constant"], "EMA"),
+        (["--policy.phase_shares=[0,0,0,1]"], "untrained field"),
+        (["--policy.field=/nowhere/at/all"], "cannot be read"),
+    ],
+)
+def test_options_that_would_spoil_a_run_are_refused(dataset, tmp_path, flags, message):
+    with pytest.raises(ValueError, match=message):
+        train(dataset, tmp_path / "run", *TINY_VLA, "--steps=4", *flags)
+
+
+def test_an_unfinished_field_is_refused(dataset, run, tmp_path):
+    with pytest.raises(ValueError, match="never reached its semantics phase"):
+        train(dataset, tmp_path / "run", *TINY_VLA, "--steps=4", f"--policy.field={at_step(run, 4)}")
+
+
+def test_a_dataset_without_statistics_is_refused(dataset, tmp_path):
+    copy = shutil.copytree(dataset, tmp_path / "dataset")
+    stats = json.loads((copy / "meta/stats.json").read_text())
+    del stats["action"]
+    (copy / "meta/stats.json").write_text(json.dumps(stats))
+    with pytest.raises(ValueError, match=r"statistics.*of 'action' are missing"):
+        train(copy, tmp_path / "run", *TINY_VLA, "--steps=4")
+
+
+def test_rollout_refuses_another_control_rate(checkpoint):
+    flags = ["--robot.type=sim", "--robot.env.type=vista_tabletop", "--task=lift", "--duration=1", "--fps=30"]
+    with pytest.raises(ValueError, match="trained at 10 Hz"):
+        command("lerobot-rollout", f"--policy.path={checkpoint}", *flags)
+
+
+def test_importing_the_plugin_loads_no_simulator_rasteriser_or_backbone():
+    heavy = "{'mujoco', 'mink', 'gsplat', 'piper_sdk', 'timm'}"
+    script = f"import sys, lerobot.policies; before = set(sys.modules); import lerobot_policy_vista; print(sorted({heavy} & (set(sys.modules) - before)), 'lerobot_vista' in sys.modules)"
+    assert "[] True" in process(sys.executable, "-c", script)
