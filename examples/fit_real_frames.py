@@ -1,7 +1,7 @@
 """Fit a Gaussian field to a few real photographs, and print its depth error before and after.
 
-    python examples/fit_real_frames.py                  # Middlebury's motorcycle pair, from scikit-image
-    python examples/fit_real_frames.py --folder=FRAMES  # the five RGB-D frames of slambook2's ch5/rgbd
+python examples/fit_real_frames.py                  # Middlebury's motorcycle pair, from scikit-image
+python examples/fit_real_frames.py --folder=FRAMES  # the five RGB-D frames of slambook2's ch5/rgbd
 """
 
 import argparse
@@ -47,7 +47,9 @@ def as_samples(frames: Frames, side: int) -> Views:
     """One sample of two views for a pair; else one for each run of three, whose middle frame is the novel view."""
     images, depth, intrinsics, poses = (torch.tensor(array, dtype=torch.float32) for array in frames)
     cameras = Cameras(intrinsics, poses, (images.shape[1], images.shape[2])).resized((side, side))
-    views = Views(resize_images(images.permute(0, 3, 1, 2) / 255, cameras.size), cameras, resize_depth(depth, cameras.size))
+    views = Views(
+        resize_images(images.permute(0, 3, 1, 2) / 255, cameras.size), cameras, resize_depth(depth, cameras.size)
+    )
     return views[torch.tensor([[first, first + 2, first + 1] for first in range(len(images) - 2)] or [[0, 1]])]
 
 

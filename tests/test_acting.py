@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from draccus.utils import ParsingError
 from helpers import observation, process, settings, uncalibrated, weights
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies import make_pre_post_processors
@@ -175,8 +176,9 @@ def test_a_checkpoint_holds_no_pickle_teacher_or_local_option(checkpoint):
     ("flag", "message"), [("--preset=small", "trained with preset 'nano'"), ("--format_version=2", "Upgrade")]
 )
 def test_another_preset_or_a_newer_format_is_refused(checkpoint, flag, message):
-    with pytest.raises(Exception, match=message):
+    with pytest.raises(ParsingError) as refusal:
         VistaVLAPolicy.from_pretrained(checkpoint, cli_overrides=[flag])
+    assert message in str(refusal.value.__cause__)
 
 
 def test_training_pushes_only_to_a_repo_that_was_named():

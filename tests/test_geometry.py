@@ -17,7 +17,9 @@ def opencv_pixels(cameras, points, distortion=None):
     camera_from_base = np.linalg.inv(cameras.base_from_camera[0].double().numpy())
     rotation, translation = cv2.Rodrigues(camera_from_base[:3, :3])[0], camera_from_base[:3, 3]
     matrix = cameras.intrinsics[0].double().numpy()
-    return torch.tensor(cv2.projectPoints(points[0].double().numpy(), rotation, translation, matrix, distortion)[0][:, 0])
+    return torch.tensor(
+        cv2.projectPoints(points[0].double().numpy(), rotation, translation, matrix, distortion)[0][:, 0]
+    )
 
 
 def pixel_grid(size):
@@ -68,11 +70,13 @@ def test_resizing_and_cropping_keep_intrinsics_true(size):
     assert_spot_is_at_point(cropped)
 
 
-def test_undistorting_puts_a_point_where_the_pinhole_model_does():
-    cameras, lens = single_precision(cameras_near_origin(1, (120, 160))), np.array([-0.3, 0.1, 0.02, -0.01, 0])
-    distorted = opencv_pixels(cameras, POINT, lens)
-    assert (distorted - opencv_pixels(cameras, POINT)).norm() > 0.5
-    assert_spot_is_at_point(undistort(Views(spot_at(distorted, cameras.size), cameras), torch.tensor(lens)[None]))
+def test_undistorting_shows_at_each_pixel_what_the_lens_bent_away_from_it():
+    cameras, lens = single_precision(cameras_near_origin(1, (120, 160))), np.array([-0.4, 0.1, 0.005, -0.005, 0])
+    coordinates = pixel_grid(cameras.size).permute(2, 0, 1)[None]
+    shown = undistort(Views(coordinates, cameras), torch.tensor(lens)[None]).images[0].flatten(1).T
+    bent = opencv_pixels(cameras, cameras.unproject(torch.ones(1, 120, 160)), lens).float()
+    assert (bent - coordinates[0].flatten(1).T).abs().max() > 5
+    torch.testing.assert_close(shown, bent, atol=1e-2, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,12 @@ def test_videos_hold_the_same_episode_as_images(dataset, tmp_path):
 
 @pytest.mark.parametrize(
     ("flag", "cause"),
-    [("--task=juggle", "place_sponge"), ("--episodes=0", "at least 1"), ("--image_size=3", "16 to"), ("--noise=nan", "noise")],
+    [
+        ("--task=juggle", "place_sponge"),
+        ("--episodes=0", "at least 1"),
+        ("--image_size=3", "16 to"),
+        ("--noise=nan", "noise"),
+    ],
 )
 def test_collect_refuses_bad_options_and_leaves_nothing(tmp_path, flag, cause):
     with pytest.raises(SystemExit, match=cause):

@@ -50,7 +50,9 @@ def test_merging_conserves_mass_and_treats_samples_alone(count, target, window):
     assert merged.sizes.sum(1).tolist() == [count, count]
     for before, after in ((features, merged.features), (centers, merged.centers)):
         torch.testing.assert_close((after * merged.sizes[..., None]).sum(1), before.sum(1))
-    torch.testing.assert_close(merge_tokens(features[1:], centers[1:], target, window=window).centers, merged.centers[1:])
+    torch.testing.assert_close(
+        merge_tokens(features[1:], centers[1:], target, window=window).centers, merged.centers[1:]
+    )
 
 
 def test_two_full_size_views_merge_to_838_tokens_with_gradients():
@@ -96,4 +98,7 @@ def test_the_decoder_ignores_order_and_sees_places_only_when_asked(sees_centers)
     moved = gripper.clone()
     moved[0, 0, 3] = 0.05
     assert torch.equal(decoder(tokens, moved), summary) != sees_centers
-    assert torch.equal(decoder(Tokens(tokens.features, tokens.centers + 0.05, tokens.sizes), moved), summary) != sees_centers
+    assert (
+        torch.equal(decoder(Tokens(tokens.features, tokens.centers + 0.05, tokens.sizes), moved), summary)
+        != sees_centers
+    )

@@ -44,14 +44,21 @@ def at_step(run, step):
 def plain_dataset(dataset, tmp_path_factory):
     """As a robot records it: no calibration and no depth."""
     source, root = LeRobotDataset("test/sponge", dataset), tmp_path_factory.mktemp("plain") / "dataset"
-    extras = [key for key in source.meta.features if any(w in key for w in ("_from_", "intrinsics", "distort", "depth"))]
+    extras = [
+        key for key in source.meta.features if any(w in key for w in ("_from_", "intrinsics", "distort", "depth"))
+    ]
     remove_feature(source, extras, output_dir=root, repo_id="test/sponge")
     return root
 
 
 def test_each_phase_changes_only_its_own_weights(run):
     steps = [(2, 4), (4, 6), (6, 8), (10, 12)]
-    assert [changed(at_step(run, a), at_step(run, b)) for a, b in steps] == [{"codec", "field"}, {"field"}, {"field"}, {"vla"}]
+    assert [changed(at_step(run, a), at_step(run, b)) for a, b in steps] == [
+        {"codec", "field"},
+        {"field"},
+        {"field"},
+        {"vla"},
+    ]
 
 
 @pytest.mark.parametrize("step", [2, 4, 6, 8, 10])
@@ -66,13 +73,16 @@ def test_two_processes_with_bf16_and_accumulation_end_with_equal_weights(dataset
 import os, torch
 from unittest.mock import patch
 from lerobot.scripts import lerobot_train
-with patch.object(lerobot_train, "make_optimizer_and_scheduler", wraps=lerobot_train.make_optimizer_and_scheduler) as spy:
+build = lerobot_train.make_optimizer_and_scheduler
+with patch.object(lerobot_train, build.__name__, wraps=build) as spy:
     lerobot_train.main()
 torch.save(spy.call_args.args[1].state_dict(), f"rank{os.environ['RANK']}.pt")
 """)
     launch = [BIN / "accelerate", "launch", "--num_processes=2", "--multi_gpu", "--main_process_port=0", "train.py"]
     flags = ["--accelerator.mixed_precision=bf16", "--accelerator.gradient_accumulation.steps=2", "--save_freq=2"]
-    log = process(*launch, *data_flags(dataset), *QUICK, *TINY_VLA, *flags, "--steps=12", "--output_dir=run", cwd=tmp_path)
+    log = process(
+        *launch, *data_flags(dataset), *QUICK, *TINY_VLA, *flags, "--steps=12", "--output_dir=run", cwd=tmp_path
+    )
     assert [len(logged(log, name)) for name in LOSSES] == [3] * 5
     torch.testing.assert_close(torch.load(tmp_path / "rank0.pt"), torch.load(tmp_path / "rank1.pt"), atol=0, rtol=0)
     assert changed(at_step(tmp_path / "run", 2), tmp_path / "run" / LAST) >= {"field", "vla"}
@@ -114,7 +124,9 @@ def test_a_rig_stands_in_for_calibration_but_is_not_saved(plain_dataset, dataset
     trained = train(plain_dataset, tmp_path / "run", *TINY_VLA, "--steps=4", f"--policy.rig={dataset / 'rig.json'}")
     for name in ("near", "far", "novel_camera", "gripper_pose"):
         assert settings(trained)[name] == settings(checkpoint)[name]
-    assert not any("rig.json" in path.read_text() for path in trained.glob("*.json") if path.name != "train_config.json")
+    assert not any(
+        "rig.json" in path.read_text() for path in trained.glob("*.json") if path.name != "train_config.json"
+    )
 
 
 def test_the_2d_baseline_needs_no_calibration_and_evaluates_in_worker_processes(plain_dataset, tmp_path):
@@ -162,6 +174,12 @@ def test_rollout_refuses_another_control_rate(checkpoint):
 
 
 def test_importing_the_plugin_loads_no_simulator_rasteriser_or_backbone():
-    heavy = "{'mujoco', 'mink', 'gsplat', 'piper_sdk', 'timm'}"
-    script = f"import sys, lerobot.policies; before = set(sys.modules); import lerobot_policy_vista; print(sorted({heavy} & (set(sys.modules) - before)), 'lerobot_vista' in sys.modules)"
-    assert "[] True" in process(sys.executable, "-c", script)
+    script = """
+import sys, lerobot.policies
+before = set(sys.modules)
+import lerobot_policy_vista
+print(*(set(sys.modules) - before))
+"""
+    loaded = set(process(sys.executable, "-c", script).split())
+    assert "lerobot_vista" in loaded
+    assert not loaded & {"mujoco", "mink", "gsplat", "piper_sdk", "timm", "transformers", "peft"}

@@ -32,7 +32,7 @@ _FRAME_STRIDE = 5
 
 
 def unseen_views(preprocessor: Any, cameras: list[str], episodes: int) -> Iterator[tuple[Views, Tensor]]:
-    """Every fifth frame of new expert episodes: its views (1, V), and where (C, H, W) `cameras` see things that move."""
+    """Every fifth frame of new expert episodes: its views (1, V), and a mask (C, H, W) of the arm and objects."""
     env = TabletopEnvConfig()
     task = make_task(env.task)
     with closing(World(tabletop_rig(env.image_size), task.objects)) as world:

@@ -54,7 +54,10 @@ def run(config: Config) -> None:
     policy = {"policy.type": "vistavla", "policy.field": folder / "field" / _LAST, "steps": config.policy_steps}
     _call("lerobot-train", policy | {"batch_size": 16, "output_dir": folder / "policy"} | training)
     evaluation = {"policy.path": checkpoint, "env.type": "vista_tabletop", "eval.n_episodes": config.eval_episodes}
-    _call("lerobot-eval", evaluation | {"eval.batch_size": 10, "eval.use_async_envs": "false", "output_dir": folder / "eval"})
+    _call(
+        "lerobot-eval",
+        evaluation | {"eval.batch_size": 10, "eval.use_async_envs": "false", "output_dir": folder / "eval"},
+    )
 
     report = {
         "success_percent": json.loads((folder / "eval/eval_info.json").read_text())["overall"]["pc_success"],

@@ -29,5 +29,7 @@ def choose_roles(
     if scene is None:
         scene = [name for name in free if name != wrist and name not in moving]
         if len(scene) > 2:
-            raise ValueError(f"Camera roles are ambiguous: {scene} are more than the usual two scene cameras. {_REMEDY}")
+            raise ValueError(
+                f"Camera roles are ambiguous: {scene} are more than the usual two scene cameras. {_REMEDY}"
+            )
     return list(scene), wrist

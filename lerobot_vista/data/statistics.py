@@ -47,7 +47,7 @@ def relative_range(absolute: Range, relative: Tensor, chunk_size: int, columns: 
     states, actions, episodes = (columns and columns.get(key) for key in (keys.STATE, keys.ACTIONS, keys.EPISODE))
     if states is not None and actions is not None and episodes is not None:
         now = torch.arange(0, len(states), 1 + len(states) // _MAX_FRAMES)[:, None]
-        later = (now + torch.arange(chunk_size)).clamp(max=len(states) - 1)
-        moves = (actions[later] - states[now])[(episodes[later] == episodes[now])[..., 0]]
+        later = (now + torch.arange(chunk_size)) % len(states)
+        moves = (actions[later] - states[now])[(episodes[later] == episodes[now])[..., 0] & (later >= now)]
         low, high = torch.from_numpy(np.nanquantile(moves.numpy(), [0.01, 0.99], axis=0)).float()
     return {"q01": torch.where(relative, low, absolute["q01"]), "q99": torch.where(relative, high, absolute["q99"])}

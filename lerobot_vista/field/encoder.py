@@ -28,7 +28,10 @@ class Encoding:
 
     def select(self, samples: slice, views: list[int]) -> "Encoding":
         fine, coarse = (
-            maps.permute(0, 2, 3, 1).unflatten(0, self.depth.shape[:2])[samples, views].flatten(0, 1).permute(0, 3, 1, 2)
+            maps.permute(0, 2, 3, 1)
+            .unflatten(0, self.depth.shape[:2])[samples, views]
+            .flatten(0, 1)
+            .permute(0, 3, 1, 2)
             for maps in (self.fine, self.coarse)
         )
         return Encoding(self.depth[samples, views], self.coarse_depth[samples, views], fine, coarse)

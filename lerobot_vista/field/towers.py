@@ -41,7 +41,12 @@ class Architecture:
 
 
 def _vit(width: int, layers: int, heads: int, patch: int, **extra: Any) -> dict[str, Any]:
-    return {"hidden_size": width, "num_hidden_layers": layers, "num_attention_heads": heads, "patch_size": patch} | extra
+    return {
+        "hidden_size": width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+        "patch_size": patch,
+    } | extra
 
 
 TOWERS = {

@@ -108,5 +108,7 @@ def _image(observation: dict[str, Any], camera: str) -> Tensor:
 def _in_range(images: Tensor, cameras: list[str]) -> Tensor:
     low, high = images.aminmax()
     if not -0.01 <= low <= high <= 1.01:
-        raise ValueError(f"An image from {cameras} holds NaN or values outside [0, 1]. Give uint8, or floats in [0, 1].")
+        raise ValueError(
+            f"An image from {cameras} holds NaN or values outside [0, 1]. Give uint8, or floats in [0, 1]."
+        )
     return images

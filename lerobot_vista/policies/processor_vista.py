@@ -89,7 +89,10 @@ def _from_pretrained(
     after.pop("unnormalizer_processor", None)
     if isinstance(config, VistaVLAConfig) and dataset_stats is not None:
         ranges = {"stats": _ranges(config, dataset_stats, dataset_meta)}
-        before |= {"normalizer_processor": ranges, "vista_relative_actions_processor": _action_step(config).get_config()}
+        before |= {
+            "normalizer_processor": ranges,
+            "vista_relative_actions_processor": _action_step(config).get_config(),
+        }
         after |= {"unnormalizer_processor": ranges, "absolute_actions_processor": {"enabled": config.relative_actions}}
     pipelines = load_pretrained_policy_processors(
         pretrained_path, preprocessor_overrides=before, postprocessor_overrides=after, **options
@@ -145,5 +148,7 @@ def _ranges(config: VistaVLAConfig, dataset_stats: Any, dataset_meta: Any) -> di
     if config.relative_actions:
         # lerobot-train gives its processor factories no metadata, but leaves it on the config.
         meta = dataset_meta or getattr(config, "_runtime_dataset_meta", None)
-        actions = relative_range(actions, _action_step(config).relative, config.chunk_size, meta and dataset_columns(meta))
+        actions = relative_range(
+            actions, _action_step(config).relative, config.chunk_size, meta and dataset_columns(meta)
+        )
     return {keys.STATE: widened(state), **dict.fromkeys((keys.ACTIONS, *_IN_ACTION_UNITS), widened(actions))}

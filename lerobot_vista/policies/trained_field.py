@@ -16,7 +16,9 @@ from .presets import PRESETS
 def adopt_field(config: VistaVLAConfig, source: str) -> dict[str, Tensor]:
     """Give `config` the settings of the field in the checkpoint `source`, and return that field's weights."""
     if config.pretrained_path is not None:
-        raise ValueError("A checkpoint's policy fits only its own field. Give --policy.path or --policy.field, not both.")
+        raise ValueError(
+            "A checkpoint's policy fits only its own field. Give --policy.path or --policy.field, not both."
+        )
     try:
         trained = PreTrainedConfig.from_pretrained(source)
     except (OSError, ValueError) as error:

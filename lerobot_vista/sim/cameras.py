@@ -26,7 +26,7 @@ def tabletop_rig(image_size: int) -> Rig:
     cameras = {
         "left": camera("base", (0.74, 0.2, 0.46), (0.3, 0, 0.04), (0, 0, 1), 48),
         "right": camera("base", (0.74, -0.2, 0.46), (0.3, 0, 0.04), (0, 0, 1), 48),
-        "wrist": camera("flange", (-0.065, 0, 0.02), (0, 0, 0.17), (-1, 0, 0), 70),
+        "wrist": camera("flange", (-0.065, 0, 0.04), (0, 0, 0.16), (-1, 0, 0), 70),
     }
     return Rig(cameras, piper_arm())
 

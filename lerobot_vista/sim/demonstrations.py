@@ -19,6 +19,7 @@ from .tasks import Task, make_task
 from .world import FPS, World
 
 _NOISE_SHAPE = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 0.0])
+_FUMBLE_HORIZON, _FUMBLE_TICKS, _FUMBLE_NOISE = 30, 4, 3.0
 _CLOSING_TICKS = 3  # recorded after success, so that the last action chunks show the retreat
 _MAX_FAILURES = 20  # in a row
 
@@ -26,15 +27,21 @@ _MAX_FAILURES = 20  # in a row
 def demonstrate(world: World, task: Task, rng: np.random.Generator, noise: float = 0.0) -> Iterator[np.ndarray]:
     """Play one episode, yielding each expert action while the world still shows what prompted it.
 
-    The arm is pushed `noise` degrees (one standard deviation) off each action, so that the episode shows corrections.
+    So that the episode shows corrections, the arm is pushed `noise` degrees (one standard deviation) off each action,
+    and some episodes have a fumble: a larger push, during which the gripper closes.
     """
     task.reset(world, rng)
     expert = task.expert(world)
     ticks_solved = 0
-    for _ in range(task.max_steps):
+    fumble_start, fumble = rng.integers(_FUMBLE_HORIZON), _FUMBLE_NOISE * rng.standard_normal(7)
+    for tick in range(task.max_steps):
         action = expert.act()
         yield action
-        world.step(action + noise * _NOISE_SHAPE * rng.standard_normal(7))
+        push = noise * _NOISE_SHAPE * rng.standard_normal(7)
+        if noise and 0 <= tick - fumble_start < _FUMBLE_TICKS and not ticks_solved:
+            push += noise * _NOISE_SHAPE * fumble
+            action = np.append(world.state[:-1], 0.0)
+        world.step(action + push)
         ticks_solved = ticks_solved + 1 if task.succeeded(world) else 0
         if ticks_solved > _CLOSING_TICKS:
             return
@@ -92,4 +99,6 @@ def _features(world: World, video: bool) -> dict[str, dict[str, Any]]:
         key: {"dtype": "float32", "shape": value.shape, "names": None}
         for key, value in calibration_columns(world.rig, world.state, FEATURE_NAMES).items()
     }
-    return hw_to_dataset_features(joints, ACTION) | hw_to_dataset_features(joints | streams, OBS_STR, video) | calibration
+    return (
+        hw_to_dataset_features(joints, ACTION) | hw_to_dataset_features(joints | streams, OBS_STR, video) | calibration
+    )

@@ -10,7 +10,7 @@ from .world import FINGERS, UNITS_PER_QPOS, World
 OPEN, CLOSED = UPPER_LIMITS[-1], 0.0
 MAX_MOVE, MAX_TURN = 0.018, 0.12  # metres and radians in one tick
 HOVER = 0.07  # metres above a goal while travelling to it
-GAIN = 0.6  # the share of the remaining error closed in one tick
+GAIN = 0.5  # the share of the remaining error closed in one tick
 
 
 class PickAndPlace:
@@ -42,9 +42,9 @@ class PickAndPlace:
         yaw = (_heading(self._item.xmat) + np.pi / 2) % np.pi - np.pi / 2
         error = grasp - self._gripper.xpos
         misalignment = np.linalg.norm(error[:2]) + 0.03 * abs(yaw - self._yaw)
-        if misalignment < 0.012 and abs(error[2]) < 0.01:
+        if misalignment < 0.012 and abs(error[2]) < 0.007:
             self._opening = CLOSED
-        elif np.linalg.norm(error) > 0.025:
+        elif np.linalg.norm(error) > 0.02:
             self._opening = OPEN
         return _funnel(grasp, misalignment - 0.008), yaw
 

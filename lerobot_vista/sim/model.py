@@ -66,7 +66,7 @@ def build_model(rig: Rig, objects: str) -> mujoco.MjModel:
         {objects}
       </worldbody>
       <equality><joint joint1="left_finger" joint2="right_finger" solref=".004 1"/></equality>
-      <actuator>{servos}<position joint="left_finger" kp="1500" kv="90" forcerange="-20 20"/></actuator>
+      <actuator>{servos}<position joint="left_finger" kp="3000" forcerange="-20 20"/></actuator>
     </mujoco>""")
 
 
@@ -75,7 +75,7 @@ def _arm(wrist_cameras: str) -> str:
     for name, sign in (("left_finger", 1), ("right_finger", -1)):
         inner += f"""
         <body name="{name}" gravcomp="1">
-          <joint name="{name}" type="slide" axis="0 {sign} 0" range="0 {FINGER_TRAVEL}" armature=".3"/>
+          <joint name="{name}" type="slide" axis="0 {sign} 0" range="0 {FINGER_TRAVEL}" armature=".3" damping="100"/>
           <geom type="box" size=".009 .004 .026" pos="0 {sign * 0.006} .092" material="light" mass=".03"/>
           <geom type="box" size=".009 .004 .011" pos="0 {sign * 0.004} {GRIPPER_REACH - 0.002}" material="dark"
                 mass=".01" friction="1.5 .02" condim="4" solref=".005 1" priority="1"/>

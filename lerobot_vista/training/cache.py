@@ -41,7 +41,10 @@ class FrozenCache:
         if missing := [index for index, result in enumerate(results) if result is None]:
             fresh = dict(zip(missing, compute(*(tensor[missing] for tensor in inputs)).cpu(), strict=True))
         for index, result in fresh.items():
-            if digests[index] not in self._results and self.used_bytes + result.nbytes + _ENTRY_OVERHEAD <= self._max_bytes:
+            if (
+                digests[index] not in self._results
+                and self.used_bytes + result.nbytes + _ENTRY_OVERHEAD <= self._max_bytes
+            ):
                 self._results[digests[index]] = result.clone()
                 self.used_bytes += result.nbytes + _ENTRY_OVERHEAD
         rows = [fresh[index] if result is None else result for index, result in enumerate(results)]

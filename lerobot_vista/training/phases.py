@@ -78,7 +78,9 @@ class PhaseScheduler(LRScheduler):
         step, length = self.last_epoch - start, max(end - start, 1)
         warmup = min((step + 1) / math.ceil(_WARMUP_SHARE * length), 1)
         decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * min(step / length, 1))) / 2
-        rates = [group["initial_lr"] * warmup * decay * (phase in group["phases"]) for group in self.optimizer.param_groups]
+        rates = [
+            group["initial_lr"] * warmup * decay * (phase in group["phases"]) for group in self.optimizer.param_groups
+        ]
         return [max(rates), *rates[1:]]
 
     def state_dict(self) -> dict[str, Any]:

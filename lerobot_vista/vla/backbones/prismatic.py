@@ -53,7 +53,11 @@ class Prismatic(Backbone):
         self.language = LANGUAGE.build(pretrained=False)
         features, width = sum(tower.embed_dim for tower in self.towers.values()), self.language.config.hidden_size
         self.projector = nn.Sequential(
-            nn.Linear(features, 4 * features), nn.GELU(), nn.Linear(4 * features, width), nn.GELU(), nn.Linear(width, width)
+            nn.Linear(features, 4 * features),
+            nn.GELU(),
+            nn.Linear(4 * features, width),
+            nn.GELU(),
+            nn.Linear(width, width),
         )
         if pretrained:
             self._load(upstream)

@@ -1,0 +1,14 @@
+# The model as the paper describes it, without our changes to the merge, the decoder and the actions.
+# lerobot-train --config_path=configs/paper_faithful.yaml --dataset.repo_id=me/sponge
+policy:
+  type: vistavla
+  preset: paper
+  token_centers: false
+  gripper_pose: false
+  merge_locality: 0
+  merge_window: 0
+  relative_actions: false
+batch_size: 8
+steps: 100000
+accelerator:
+  mixed_precision: bf16

@@ -1,0 +1,28 @@
+#!/bin/sh
+# Installs everything that `make demo` and `make test` need into .venv.
+set -eu
+
+# MuJoCo renders through EGL on Linux.
+if [ "$(uname)" = Linux ] && ! PATH="$PATH:/sbin" ldconfig -p | grep -qE 'libEGL_(mesa|nvidia)'; then
+    if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+        apt-get update && apt-get install -y libegl1 libgl1 libgl1-mesa-dri
+    else
+        echo "The simulator needs EGL. Install it, e.g.: sudo apt-get install libegl1 libgl1 libgl1-mesa-dri" >&2
+        exit 1
+    fi
+fi
+
+uv=$(command -v uv || true)
+if [ -z "$uv" ]; then
+    bootstrap=$(mktemp -d)
+    trap 'rm -rf "$bootstrap"' EXIT
+    python3 -m pip install --quiet --target "$bootstrap" uv
+    uv=$bootstrap/bin/uv
+fi
+
+# uv takes a Python 3.12 or later from PATH, or downloads one. It does not see pyenv's inactive versions by itself.
+for folder in "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.1[2-9]*/bin; do
+    PATH="$PATH:$folder"
+done
+[ -x .venv/bin/python ] || "$uv" venv --python '>=3.12' .venv
+"$uv" pip install --python .venv/bin/python --compile-bytecode --editable '.[dev]'

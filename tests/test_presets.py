@@ -1,0 +1,66 @@
+"""The presets at their real sizes, and the files in configs/."""
+
+import gc
+
+import draccus
+import pytest
+import torch
+from helpers import ROOT, logged, train
+from lerobot.configs.train import TrainPipelineConfig
+from lerobot.datasets import LeRobotDataset
+from lerobot.policies import make_policy, make_pre_post_processors
+
+from lerobot_vista import VistaVLAConfig
+from lerobot_vista.training.phases import Phase
+
+
+@pytest.fixture(autouse=True)
+def freed_memory():
+    yield
+    gc.collect()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
+def test_each_config_file_parses(path):
+    config = draccus.parse(TrainPipelineConfig, path, args=["--dataset.repo_id=a/b"])
+    assert config.policy.preset == path.stem.split("_")[0]
+
+
+def test_the_papers_own_form_trains(dataset, tmp_path):
+    small = ["--policy.preset=nano", "--policy.pretrained_backbones=false", "--steps=4"]
+    trained = train(dataset, tmp_path / "run", f"--config_path={ROOT / 'configs/paper_faithful.yaml'}", *small)
+    config = VistaVLAConfig.from_pretrained(trained)
+    assert not (config.token_centers or config.merge_locality or config.relative_actions)
+
+
+def test_small_learns_in_every_phase_with_real_weights(dataset, tmp_path, capfd):
+    flags = ["--policy.type=vistavla", "--policy.preset=small", "--policy.phase_shares=[1,1,1,1]", "--steps=24"]
+    train(dataset, tmp_path / "run", *flags, "--batch_size=1", "--save_checkpoint=false")
+    log = capfd.readouterr().err
+    for name in ("codec_reconstruction", "geometry_depth", "semantics_feature", "policy_l1"):
+        losses = logged(log, name)
+        assert len(losses) == 6
+        assert sum(losses[3:]) < sum(losses[:3]), (name, losses)
+
+
+def test_paper_runs_forward_and_backward_at_full_size(dataset):
+    frames = LeRobotDataset("test/sponge", dataset, delta_timestamps={"action": [step / 10 for step in range(8)]})
+    policy = make_policy(VistaVLAConfig(pretrained_backbones=False, device="cpu"), frames.meta)
+    preprocess, _ = make_pre_post_processors(policy.config, dataset_stats=frames.meta.stats)
+    batch = preprocess(next(iter(torch.utils.data.DataLoader(frames))))
+    assert policy.field.codec.encode[0].in_features == 2176
+    assert policy.vla.backbone.projector[0].weight.shape == (8704, 2176)
+
+    shapes = {}
+    policy.vla.decoder.register_forward_pre_hook(lambda _, inputs: shapes.update(merged=inputs[0].features.shape))
+    policy.vla.backbone.register_forward_pre_hook(lambda _, inputs: shapes.update(sequence=inputs[0].shape))
+    parts = policy.field.codec, policy.field.encoder, policy.field.to_cell_feature, policy.vla
+    for phase, part in zip(Phase, parts, strict=True):
+        policy.zero_grad()
+        policy.clock.phase = phase
+        policy(batch)[0].backward()
+        gradients = [parameter.grad for parameter in part.parameters() if parameter.requires_grad]
+        assert all(gradient is not None and gradient.isfinite().all() for gradient in gradients), phase
+        assert any(gradient.any() for gradient in gradients)
+    prompt = batch["observation.vista.prompt_ids"].shape[1]
+    assert shapes == {"merged": (1, 838, 128), "sequence": (1, 256 + prompt + 64 + 64, 896)}
