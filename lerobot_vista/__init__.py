@@ -1,9 +1,21 @@
 """VistaVLA for LeRobot. Importing this registers the policies, processor steps and envs."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .envs.tabletop_config import TabletopEnvConfig
-from .policies import processor_vista  # noqa: F401
+from .policies import action_step, observation_step, prompt_step  # noqa: F401
 from .policies.configuration_vista import VistaFieldConfig, VistaVLAConfig
-from .policies.modeling_vista import VistaFieldPolicy, VistaVLAPolicy
 from .rig import Rig
 
+if TYPE_CHECKING:
+    from .policies.modeling_vista import VistaFieldPolicy, VistaVLAPolicy
+
 __all__ = ["Rig", "TabletopEnvConfig", "VistaFieldConfig", "VistaFieldPolicy", "VistaVLAConfig", "VistaVLAPolicy"]
+
+
+def __getattr__(name: str) -> Any:
+    """The policies load on first use: their base class imports all of LeRobot's, which most commands never need."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".policies.modeling_vista", __name__), name)

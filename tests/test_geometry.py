@@ -73,7 +73,7 @@ def test_resizing_and_cropping_keep_intrinsics_true(size):
 def test_undistorting_shows_at_each_pixel_what_the_lens_bent_away_from_it():
     cameras, lens = single_precision(cameras_near_origin(1, (120, 160))), np.array([-0.4, 0.1, 0.005, -0.005, 0])
     coordinates = pixel_grid(cameras.size).permute(2, 0, 1)[None]
-    shown = undistort(Views(coordinates, cameras), torch.tensor(lens)[None]).images[0].flatten(1).T
+    shown = undistort(coordinates, cameras, torch.tensor(lens)[None])[0].flatten(1).T
     bent = opencv_pixels(cameras, cameras.unproject(torch.ones(1, 120, 160)), lens).float()
     assert (bent - coordinates[0].flatten(1).T).abs().max() > 5
     torch.testing.assert_close(shown, bent, atol=1e-2, rtol=0)

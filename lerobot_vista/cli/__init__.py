@@ -8,6 +8,7 @@ import draccus
 from draccus.utils import DraccusException
 
 COMMANDS = {
+    "bench": "time planning and training, beside SmolVLA",
     "collect": "record scripted demonstrations in simulation",
     "demo": "collect, train nano and evaluate it, all in simulation",
 }

@@ -1,10 +1,15 @@
 """The plane sweep."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from ..geometry import Cameras, invert, matvec, transform_points
+
+_MAX_SCORES = 2**24  # at once, for each sample
 
 
 def cost_volume(features: Tensor, cameras: Cameras, depths: Tensor) -> Tensor:
@@ -13,17 +18,28 @@ def cost_volume(features: Tensor, cameras: Cameras, depths: Tensor) -> Tensor:
     Takes features (B, V, C, H, W), cameras (B, V) of that size and depths (D,) in metres; gives (B, V, D, H, W).
     Correlating all pixel pairs and then sampling the scalars equals warping the features, with C times less to sample.
     """
-    batch, views, channels, height, width = features.shape
+    _, views, channels, height, width = features.shape
     flat, rays = features.flatten(3), cameras.rays()
-    volumes = [features.new_zeros(batch, height * width, len(depths), dtype=depths.dtype) for _ in range(views)]
-    for first in range(views):
-        for second in range(first + 1, views):
-            scores = (flat[:, first].mT @ flat[:, second]).to(depths.dtype)
-            for own, other, table in ((first, second, scores), (second, first, scores.mT)):
-                grid = _epipolar_grid(cameras.positions[:, own], rays[:, own], cameras[:, other], depths)
-                samples = F.grid_sample(table.reshape(-1, 1, height, width), grid, align_corners=False)
-                volumes[own] = volumes[own] + samples.view_as(volumes[own])
+    rows = max(_MAX_SCORES // (height * width), 1)
+    # Beyond one block, scores are recomputed for the backward pass rather than kept, so memory is linear in pixels.
+    bounded = rows < height * width and torch.is_grad_enabled()
+    sweep = partial(checkpoint, _sweep, use_reentrant=False) if bounded else _sweep
+    volumes = []
+    for own in range(views):
+        volume = rays.new_zeros(len(rays), height * width, len(depths))
+        blocks = list(zip(flat[:, own].mT.split(rows, 1), rays[:, own].split(rows, 1), strict=True))
+        for other in set(range(views)) - {own}:
+            pair = cameras.positions[:, own], flat[:, other], cameras[:, other], depths
+            volume = volume + torch.cat([sweep(*block, *pair) for block in blocks], 1)
+        volumes.append(volume)
     return torch.stack(volumes, 1).mT.unflatten(-1, (height, width)) / (channels**0.5 * max(views - 1, 1))
+
+
+def _sweep(own: Tensor, rays: Tensor, origin: Tensor, other: Tensor, cameras: Cameras, depths: Tensor) -> Tensor:
+    """Scores (B, N, D) of features `own` (B, N, C) along their rays, against the features `other` (B, C, H*W)."""
+    scores = (own @ other).to(depths.dtype).view(-1, 1, *cameras.size)
+    grid = _epipolar_grid(origin, rays, cameras, depths)
+    return F.grid_sample(scores, grid, align_corners=False).view(*own.shape[:2], -1)
 
 
 def _epipolar_grid(origin: Tensor, rays: Tensor, other: Cameras, depths: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ def rasterize(gaussians: Gaussians, values: Tensor, cameras: Cameras) -> tuple[T
     splats, depths = project(gaussians, cameras)
     owners, pixels, x, y = _visible_pairs(splats.detach(), depths.detach(), shape)
 
-    alphas = _alphas(splats.flatten(1).index_select(1, owners), x, y)
+    alphas = _alphas(_take(owners, *splats.flatten(1)), x, y)
     starts = _segment_starts(pixels, pixel_count)
     weights = alphas * _transmittance(alphas, pixels, starts)
     table = torch.cat([values, depths[..., None], torch.ones_like(depths[..., None])], -1).flatten(0, 1)
@@ -56,43 +56,52 @@ def project(gaussians: Gaussians, cameras: Cameras) -> tuple[Tensor, Tensor]:
 
 def _unrotate(quaternions: Tensor, vectors: Tensor) -> Tensor:
     """Rotate (3, ...) vectors by the inverse of (4, ...) unit quaternions."""
-    twice_cross = 2 * torch.linalg.cross(vectors, quaternions[1:], dim=0)
-    return vectors + quaternions[0] * twice_cross + torch.linalg.cross(twice_cross, quaternions[1:], dim=0)
+    twice_cross = 2 * _cross(vectors, quaternions[1:])
+    return vectors + quaternions[0] * twice_cross + _cross(twice_cross, quaternions[1:])
 
 
-def _alphas(splats: Tensor, x: Tensor, y: Tensor) -> Tensor:
+def _cross(first: Tensor, second: Tensor) -> Tensor:
+    """Along the first axis, where `torch.linalg.cross` is not vectorised."""
+    (a, b, c), (x, y, z) = first, second
+    return torch.stack([b * z - c * y, c * x - a * z, a * y - b * x])
+
+
+def _alphas(splats: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
     """How much of pixel (x, y) each of the splats (6, P) covers."""
     mean_x, mean_y, xx, xy, yy, opacity = splats
     dx, dy = x - mean_x, y - mean_y
     return (opacity * torch.exp(-0.5 * (xx * dx * dx + yy * dy * dy) - xy * dx * dy)).clamp(max=MAX_ALPHA)
 
 
-def _visible_pairs(splats: Tensor, depths: Tensor, shape: tuple[int, int, int]) -> tuple[Tensor, ...]:
+def _visible_pairs(splats: Tensor, depths: Tensor, shape: tuple[int, int, int]) -> list[Tensor]:
     """Gaussian index, pixel index, x and y (P,) of each pair that shows, sorted by pixel and then front to back."""
     batch, height, width = shape
     splats = splats.flatten(1)
-    order = depths.flatten().argsort(stable=True)
-    mean_x, mean_y, xx, xy, yy, opacity = splats.index_select(1, order)
+    depth, order = depths.flatten().sort(stable=True)
+    mean_x, mean_y, xx, xy, yy, opacity = _take(order, *splats)
 
     # Each splat reaches MIN_ALPHA on an ellipse. List the rows it spans, then the pixels it spans in each row.
     reach = 2 * (opacity / MIN_ALPHA).log()
     flatness = xx * yy - xy * xy
-    shown = (depths.flatten()[order] > NEAR_PLANE) & (reach > 0)
-    splat, y = _spans(mean_y, torch.where(shown, (reach * xx / flatness).sqrt(), -1), height)
-    dy, xx = y - mean_y[splat], xx[splat]
-    half_width = (reach[splat] * xx - flatness[splat] * dy * dy).clamp(min=0).sqrt() / xx
-    row, x = _spans(mean_x[splat] - xy[splat] * dy / xx, half_width, width)
+    splat, y = _spans(
+        mean_y, torch.where((depth > NEAR_PLANE) & (reach > 0), (reach * xx / flatness).sqrt(), -1), height
+    )
+    owners, mean_x, mean_y, xx, xy, reach, flatness = _take(splat, order, mean_x, mean_y, xx, xy, reach, flatness)
+    dy = y - mean_y
+    row, x = _spans(mean_x - xy * dy / xx, (reach * xx - flatness * dy * dy).clamp(min=0).sqrt() / xx, width)
 
-    row_owners = order[splat]
-    row_pixels = (row_owners // depths.shape[1] * height + y) * width
-    pixels, by_pixel = (row_pixels[row] + x).int().sort(stable=True)
-    row, pixels = row[by_pixel], pixels.long()
-    owners, x, y = row_owners[row], x[by_pixel], y[row]
+    row_pixels = ((owners // depths.shape[1] * height + y) * width).int()
+    pixels, by_pixel = (row_pixels.index_select(0, row) + x.int()).sort(stable=True)
+    row, x = _take(by_pixel, row, x.to(splats.dtype))
+    (owners, y), pixels = _take(row, owners, y.to(splats.dtype)), pixels.long()
 
-    alphas = _alphas(splats.index_select(1, owners), x, y)
+    alphas = _alphas(_take(owners, *splats), x, y)
     left = _transmittance(alphas, pixels, _segment_starts(pixels, batch * height * width)) * (1 - alphas)
-    kept = (left > MIN_TRANSMITTANCE).nonzero()[:, 0]
-    return owners[kept], pixels[kept], x[kept], y[kept]
+    return _take((left > MIN_TRANSMITTANCE).nonzero()[:, 0], owners, pixels, x, y)
+
+
+def _take(index: Tensor, *columns: Tensor) -> list[Tensor]:
+    return [column.index_select(0, index) for column in columns]
 
 
 def _spans(middles: Tensor, radii: Tensor, limit: int) -> tuple[Tensor, Tensor]:
@@ -101,7 +110,7 @@ def _spans(middles: Tensor, radii: Tensor, limit: int) -> tuple[Tensor, Tensor]:
     counts = (last - first + 1).nan_to_num(0).clamp(min=0).long()
     intervals = torch.repeat_interleave(counts)
     shift = first.long() - (counts.cumsum(0) - counts)
-    return intervals, torch.arange(len(intervals), device=counts.device) + shift[intervals]
+    return intervals, torch.arange(len(intervals), device=counts.device) + shift.index_select(0, intervals)
 
 
 def _segment_starts(pixels: Tensor, pixel_count: int) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .fast_linear import packed, replace_linears
 from .towers import FrozenTower
 
 
@@ -15,15 +16,19 @@ class Teachers:
     def __init__(self, names: Sequence[str], grid: int, pretrained: bool) -> None:
         self.names, self.grid, self.pretrained = names, grid, pretrained
         self._towers: list[FrozenTower] = []
+        self._device: torch.device | None = None
 
     def __call__(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) to (B, grid, grid, C), each teacher's channels scaled to unit variance."""
-        if not self._towers:
+        if not self._towers or images.device != self._device:
+            self._device = images.device
             # Random teachers must agree across ranks and resumes, and loading must not move the run's random state.
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
                 self._towers = [FrozenTower(name, self.grid, self.pretrained).eval() for name in self.names]
-        maps = [tower.to(images.device)(images).permute(0, 2, 3, 1).float() for tower in self._towers]
+            for tower in self._towers:
+                replace_linears(tower.to(self._device), packed)
+        maps = [tower(images).permute(0, 2, 3, 1).float() for tower in self._towers]
         return torch.cat([F.layer_norm(features, features.shape[-1:]) for features in maps], -1)
 
     def release(self) -> None:

@@ -83,6 +83,11 @@ class FrozenTower(nn.Module):
         self.is_dino, self.grid = name.startswith("dino"), grid
         # DINOv2 takes any size; SigLIP2 takes the one it was trained at.
         self.side = grid * self.model.config.patch_size if self.is_dino else self.model.config.image_size
+        if self.is_dino:  # it would resample its position table on every call
+            embeddings = self.model.embeddings
+            tokens = torch.empty(1, 1 + grid**2, self.model.config.hidden_size)
+            table = embeddings.interpolate_pos_encoding(tokens, self.side, self.side)
+            embeddings.position_embeddings = nn.Parameter(table.contiguous(), requires_grad=False)
 
     @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,15 +22,16 @@ def window_intrinsics(intrinsics: Tensor, corner: Tensor, zoom: Tensor) -> Tenso
 
 def resize_intrinsics(intrinsics: Tensor, source: Size, target: Size) -> Tensor:
     """Intrinsics (..., 3, 3) after resizing the whole image."""
-    zoom = intrinsics.new_tensor([target[1] / source[1], target[0] / source[0]])
+    zoom = torch.cat([intrinsics.new_full((1,), target[axis] / source[axis]) for axis in (1, 0)])
     return window_intrinsics(intrinsics, torch.zeros_like(zoom), zoom)
 
 
 def check_intrinsics(intrinsics: Tensor, size: Size, name: str) -> None:
     """Raise unless every (..., 3, 3) matrix can describe an image of this size."""
-    fx, skew, cx, below, fy, cy, *last_row = intrinsics.flatten(-2).unbind(-1)
-    zeros = torch.stack([skew, below, last_row[0], last_row[1], last_row[2] - 1])
-    if not (intrinsics.isfinite().all() and zeros.abs().max() < 1e-4 and (fx > 0).all() and (fy > 0).all()):
+    matrices = intrinsics.reshape(-1, 9).cpu().numpy()  # NumPy is the quicker on a few small matrices
+    fx, cx, fy, cy = matrices[:, [0, 2, 4, 5]].T
+    fixed = matrices[:, [1, 3, 6, 7, 8]] - [0, 0, 0, 0, 1]
+    if not (np.isfinite(matrices).all() and abs(fixed).max() < 1e-4 and min(fx.min(), fy.min()) > 0):
         raise ValueError(
             f"{name} is not a camera matrix. Give [fx, 0, cx, 0, fy, cy, 0, 0, 1] with positive focal lengths."
         )
@@ -92,6 +94,13 @@ class Views:
     images: Tensor  # (..., 3, H, W), RGB in [0, 1]
     cameras: Cameras
     depth: Tensor | None = None  # (..., H, W), metres along the optical axis; 0 where unmeasured
+
+    @classmethod
+    def of(cls, images: Tensor, intrinsics: Tensor, base_from_camera: Tensor, depth: Tensor | None = None) -> "Views":
+        return cls(images, Cameras(intrinsics, base_from_camera, (images.shape[-2], images.shape[-1])), depth)
+
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.images, self.cameras.intrinsics, self.cameras.base_from_camera
 
     def __getitem__(self, index: Any) -> "Views":
         return Views(self.images[index], self.cameras[index], None if self.depth is None else self.depth[index])

@@ -32,13 +32,13 @@ def _undistortion_grid(intrinsics: tuple[float, ...], distortion: tuple[float, .
     return ((source + 0.5) / size[::-1] * 2 - 1).astype(np.float32)
 
 
-def undistort(views: Views, distortion: Tensor) -> Views:
-    """Remove lens distortion (B, K) from (B,) views, keeping their intrinsics."""
+def undistort(maps: Tensor, cameras: Cameras, distortion: Tensor, mode: str = "bilinear") -> Tensor:
+    """Remove lens distortion (B, K) from the maps (B, C, H, W) of `cameras`, keeping their intrinsics."""
     if not distortion.any():
-        return views
-    lenses = zip(views.cameras.intrinsics.flatten(1).tolist(), distortion.tolist(), strict=True)
-    grids = [_undistortion_grid(tuple(matrix), tuple(lens), views.cameras.size) for matrix, lens in lenses]
-    return _sample(views, torch.from_numpy(np.stack(grids)).to(views.images.device), views.cameras)
+        return maps
+    lenses = zip(cameras.intrinsics.flatten(1).tolist(), distortion.tolist(), strict=True)
+    grids = [_undistortion_grid(tuple(matrix), tuple(lens), cameras.size) for matrix, lens in lenses]
+    return _sample(maps, torch.from_numpy(np.stack(grids)).to(maps.device), mode)
 
 
 def random_crop(views: Views, min_scale: float) -> Views:
@@ -53,12 +53,11 @@ def random_crop(views: Views, min_scale: float) -> Views:
     window = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), -1)
     grid = (corner[..., None, None, :] + scale[..., None, None, :] * window) * 2 - 1
     intrinsics = window_intrinsics(cameras.intrinsics, corner * draws.new_tensor(cameras.size[::-1]), 1 / scale)
-    return _sample(views, grid.flatten(0, -4), Cameras(intrinsics, cameras.base_from_camera, cameras.size))
+    depth = None if views.depth is None else _sample(views.depth[..., None, :, :], grid, "nearest")[..., 0, :, :]
+    return Views.of(_sample(views.images, grid, "bilinear"), intrinsics, cameras.base_from_camera, depth)
 
 
-def _sample(views: Views, grid: Tensor, cameras: Cameras) -> Views:
-    images = F.grid_sample(views.images.flatten(0, -4), grid, padding_mode="border", align_corners=False)
-    depth = views.depth
-    if depth is not None:
-        depth = F.grid_sample(depth.flatten(0, -3)[:, None], grid, "nearest", align_corners=False).view_as(depth)
-    return Views(images.reshape_as(views.images), cameras, depth)
+def _sample(maps: Tensor, grid: Tensor, mode: str) -> Tensor:
+    """Maps (..., C, H, W) at grid (..., H, W, 2). Blended maps repeat their border; others are zero beyond it."""
+    padding = "zeros" if mode == "nearest" else "border"
+    return F.grid_sample(maps.flatten(0, -4), grid.flatten(0, -4), mode, padding, align_corners=False).reshape_as(maps)

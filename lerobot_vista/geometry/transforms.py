@@ -3,8 +3,12 @@
 Products are written as multiply-adds: autocast and TF32 both round a matrix product, by millimetres at table range.
 """
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+type Point = tuple[float, float, float]
 
 RIGID_TOLERANCE = 2e-3  # admits a rotation typed with three decimals
 
@@ -32,18 +36,27 @@ def invert(a_from_b: Tensor) -> Tensor:
     return torch.cat([torch.cat([rotation, translation], -1), a_from_b[..., 3:, :]], -2)
 
 
+def look_at(eye: Point, target: Point, up: Point) -> Tensor:
+    """The pose (4, 4) of a camera at `eye` that faces `target`, with `up` towards the top of its image."""
+    origin, goal, upward = torch.tensor([eye, target, up], dtype=torch.float64)
+    forward = F.normalize(goal - origin, dim=0)
+    right = F.normalize(torch.linalg.cross(forward, upward), dim=0)
+    pose = torch.eye(4, dtype=torch.float64)
+    pose[:3] = torch.stack([right, torch.linalg.cross(forward, right), forward, origin], dim=1)
+    return pose
+
+
 def check_rigid(transform: Tensor, name: str) -> None:
     """Raise unless every (..., 4, 4) matrix is a rotation and a translation."""
-    rotation = transform[..., :3, :3]
-    identity = torch.eye(4, dtype=transform.dtype, device=transform.device)
-    x, y, z = rotation.unbind(-1)
-    if not transform.isfinite().all():
+    matrices = transform.cpu().numpy()  # NumPy is the quicker on a few small matrices
+    rotation = matrices[..., :3, :3]
+    if not np.isfinite(matrices).all():
         fault = "it holds NaN or infinity"
-    elif (transform[..., 3, :] - identity[3]).abs().max() > RIGID_TOLERANCE:
+    elif abs(matrices[..., 3, :] - [0, 0, 0, 1]).max() > RIGID_TOLERANCE:
         fault = "its last row is not [0, 0, 0, 1], so it may be transposed or blank"
-    elif (compose(rotation.mT, rotation) - identity[:3, :3]).abs().max() > RIGID_TOLERANCE:
+    elif abs(rotation.mT @ rotation - np.eye(3)).max() > RIGID_TOLERANCE:
         fault = "its rotation is scaled or sheared"
-    elif ((torch.linalg.cross(x, y) * z).sum(-1) < 0).any():
+    elif np.linalg.det(rotation).min() < 0:
         fault = "its rotation is mirrored"
     else:
         return

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..data import keys
 from ..field import GaussianField
-from ..geometry import Cameras, Views
+from ..geometry import Views
 from ..training.field_trainer import FieldTrainer
 from ..training.phases import Phase, PhaseClock, parameter_groups
 from ..vla.weights import load_strictly
@@ -83,12 +83,12 @@ class VistaPolicy(PreTrainedPolicy):
 
 def batch_views(batch: dict[str, Any]) -> Views:
     """The (B, V) views that the processor prepared."""
-    images = processed(batch, keys.VIEW_IMAGES)
-    cameras = Cameras(batch[keys.VIEW_INTRINSICS], batch[keys.VIEW_POSES], (images.shape[-2], images.shape[-1]))
-    return Views(images, cameras, batch.get(keys.VIEW_DEPTH))
+    parts = (processed(batch, key) for key in (keys.VIEW_IMAGES, keys.VIEW_INTRINSICS, keys.VIEW_POSES))
+    return Views.of(*parts, depth=batch.get(keys.VIEW_DEPTH))
 
 
 def processed(batch: dict[str, Any], key: str) -> Tensor:
+    """What the preprocessor made, finishing it now if it was deferred."""
     if key not in batch:
         raise ValueError(f"The batch lacks '{key}'. Pass observations through this policy's preprocessor first.")
-    return batch[key]
+    return batch[key]() if callable(batch[key]) else batch[key]

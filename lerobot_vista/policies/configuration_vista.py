@@ -18,6 +18,7 @@ from ..field.settings import UNSET, FieldSettings
 from ..rig import Rig
 from ..training.phases import Phase, PhaseSchedulerConfig
 from ..vla.backbones import BACKBONES
+from ..vla.planner import PRECISIONS
 from ..vla.settings import VLASettings
 from .presets import PRESETS
 
@@ -25,7 +26,16 @@ FORMAT_VERSION = 1
 SCENES = ("gaussians", "images")
 
 # These describe one command on one machine. Saved, they would steer whoever loads the checkpoint next.
-_NOT_SAVED = ("rig", "field", "push_to_hub", "repo_id", "pretrained_path", "trust_remote_code")
+_NOT_SAVED = (
+    "rig",
+    "field",
+    "precision",
+    "cuda_graph",
+    "push_to_hub",
+    "repo_id",
+    "pretrained_path",
+    "trust_remote_code",
+)
 
 
 @dataclass
@@ -182,6 +192,10 @@ class VistaVLAConfig(VLASettings, VistaConfig):
     # the same names.
     relative_actions: bool = UNSET
     policy_lr: float = UNSET
+    # For acting: float32, bfloat16 or int8 (CPUs only). "auto" is bfloat16 on a CUDA card that has it, else float32.
+    precision: str = "auto"
+    # Whether acting on CUDA replays the whole plan as one graph.
+    cuda_graph: bool = True
     # Recorded from the dataset; not for typing.
     action_names: list[str] = dataclasses.field(default_factory=list)
     # A trained field: a folder or a Hub repo. Without it, the run trains its own first.
@@ -191,6 +205,7 @@ class VistaVLAConfig(VLASettings, VistaConfig):
         super().__post_init__()
         self._require("scene", self.scene in SCENES, f"one of {list(SCENES)}")
         self._require("backbone", self.backbone in BACKBONES, f"one of {list(BACKBONES)}")
+        self._require("precision", self.precision in ("auto", *PRECISIONS), f"auto or one of {list(PRECISIONS)}")
         self._require_multiple("tower_size", BACKBONES[self.backbone].pixels_per_token)
         self._require_multiple("decoder_width", 4)
         self._require_multiple("head_width", 32)

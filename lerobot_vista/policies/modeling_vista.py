@@ -1,18 +1,20 @@
 """The two policies: thin adapters between LeRobot's batches and the networks."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..data import keys
-from ..geometry import Cameras, Views
-from ..tokens import Tokens, merge_tokens
-from ..training.cache import FrozenCache
+from ..geometry import Views
+from ..tokens import Tokens
+from ..training.cache import FrozenCache, WeightWatch
 from ..training.phases import Phase
 from ..vla import VLA, Inputs
 from ..vla.model import masked_l1
+from ..vla.planner import Planner, scene_tokens
 from ..vla.weights import load_strictly
 from .base import UNTRAINED, VistaPolicy, batch_views, processed
 from .configuration_vista import VistaFieldConfig, VistaVLAConfig
@@ -54,19 +56,25 @@ class VistaVLAPolicy(VistaPolicy):
             self.trained_phase.fill_(Phase.SEMANTICS)
             config.field = None  # its weights are ours now, so resuming does not need it
         self.vla = VLA(config, config.feature_dim, config.state_dim, config.action_dim, download)
-        self._token_cache = FrozenCache(self.field, self.cache_bytes) if config.uses_field else None
+        if config.uses_field:
+            self._token_cache = FrozenCache(self.field, self.cache_bytes)
+        self._weights = WeightWatch(self)
+        self._planner: Planner | None = None
         self._action_queue: deque[Tensor] = deque()
 
     def forward(self, batch: dict[str, Any], reduction: str = "mean") -> tuple[Tensor, dict[str, float]]:
         phase = self._begin_step(Phase.POLICY)
-        if phase != Phase.POLICY and self._token_cache is not None:
+        self._planner = None
+        if phase != Phase.POLICY:
             self._token_cache.clear()
             return self._field_loss(phase, batch)
-        if self.config.uses_field:
+        views, inputs = self.network_inputs(batch)
+        if views is not None:
             self.field_trainer.release()
+            inputs = replace(inputs, scene=self._cached_tokens(views))
         actions = batch[keys.ACTIONS]
         is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
-        losses = masked_l1(self.vla(self._inputs(batch, self._token_cache)), actions, is_pad)
+        losses = masked_l1(self.vla(inputs), actions, is_pad)
         return losses if reduction == "none" else losses.mean(), {"policy_l1": losses.mean().item()}
 
     def reset(self) -> None:
@@ -83,7 +91,7 @@ class VistaVLAPolicy(VistaPolicy):
                     "This checkpoint's policy phase never began, so its actions would be random. Resume its training "
                     "with --resume=true, or load a later checkpoint."
                 )
-        chunk = self.vla(self._inputs(batch, cache=None))
+        chunk = self.planner()(*self.network_inputs(batch)).clone()
         if not chunk.isfinite().all():
             raise ValueError("The policy's output is NaN, so its weights are damaged. Load an earlier checkpoint.")
         return chunk
@@ -105,27 +113,30 @@ class VistaVLAPolicy(VistaPolicy):
             )
         return [*super()._trainable_parts(), (self.vla.parameters(), self.config.policy_lr, [Phase.POLICY])]
 
-    def _inputs(self, batch: dict[str, Any], cache: FrozenCache | None) -> Inputs:
-        scene = None
-        if self.config.uses_field:
-            views = batch_views(batch)[:, : len(self.config.field_cameras)]
-            arrays = views.images, views.cameras.intrinsics, views.cameras.base_from_camera
-            packed = self._packed_tokens(*arrays) if cache is None else cache(self._packed_tokens, *arrays)
-            scene = Tokens(packed[..., :-4], packed[..., -4:-1], packed[..., -1])
-        return Inputs(
-            images=batch.get(keys.TOWER_IMAGES),
-            prompt_ids=processed(batch, keys.PROMPT_IDS),
-            prompt_mask=batch[keys.PROMPT_MASK],
-            scene=scene,
+    def planner(self) -> Planner:
+        """The fast copy of the networks, made anew whenever their weights have changed."""
+        if self._weights.changed() or self._planner is None:
+            self._planner = None  # free the old copy first
+            field = self.field if self.config.uses_field else None
+            self._planner = Planner(field, self.vla, self.config, self.config.precision, self.config.cuda_graph)
+        return self._planner
+
+    def network_inputs(self, batch: dict[str, Any]) -> tuple[Views | None, Inputs]:
+        """The scene views, and everything else that the networks read."""
+        mask = processed(batch, keys.PROMPT_MASK)
+        inputs = Inputs(
+            prompt=self.vla.backbone.embed_prompt(batch[keys.PROMPT_IDS], mask),
+            prompt_mask=mask,
             state=batch[keys.STATE],
+            images=processed(batch, keys.TOWER_IMAGES) if self.config.tower_cameras else None,
             base_from_gripper=batch.get(keys.GRIPPER_POSE),
         )
+        return batch_views(batch)[:, : len(self.config.field_cameras)] if self.config.uses_field else None, inputs
 
-    def _packed_tokens(self, images: Tensor, intrinsics: Tensor, poses: Tensor) -> Tensor:
-        """Merged tokens as one tensor (B, N, D + 4) of features, centres and sizes."""
-        config = self.config
-        views = Views(images, Cameras(intrinsics, poses, (config.scene_size, config.scene_size)))
-        tokens = merge_tokens(
-            *self.field.pooled(views), config.merge_target, locality=config.merge_locality, window=config.merge_window
-        )
-        return torch.cat([tokens.features, tokens.centers, tokens.sizes[..., None]], -1)
+    def _cached_tokens(self, views: Views) -> Tokens:
+        def compute(*tensors: Tensor) -> Tensor:
+            tokens = scene_tokens(self.field, Views.of(*tensors), self.config)
+            return torch.cat([tokens.features, tokens.centers, tokens.sizes[..., None]], -1)
+
+        rows = self._token_cache(compute, *views.tensors())
+        return Tokens(rows[..., :-4], rows[..., -4:-1], rows[..., -1])

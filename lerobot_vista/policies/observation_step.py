@@ -1,6 +1,7 @@
 """`gs_observation_processor`: the one place that orders, checks, resizes and undistorts camera views."""
 
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,9 +10,11 @@ from torch import Tensor
 
 from ..data import keys
 from ..data.calibration import Calibration
-from ..geometry import Views
+from ..geometry import Cameras
 from ..geometry.resample import resize_depth, resize_images, undistort
 from ..rig import Rig
+
+type Lens = tuple[Cameras, Tensor]  # at the output size, with the distortion to remove
 
 _METRES_PER_UNIT = {"mm": 1e-3, "m": 1.0}
 _MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel as 10 mm
@@ -21,7 +24,11 @@ _MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel a
 @dataclass
 class GSObservationStep(ObservationProcessorStep):
     """Adds the views, tower images and gripper pose named in `data.keys`. Dataset frames also get depth and the novel
-    view, which only training reads."""
+    view, which only training reads.
+
+    Everything but the pixels is checked at once. For a live observation the two image entries are functions, because
+    the policy looks on only one tick in four.
+    """
 
     scene_cameras: list[str] = field(default_factory=list)
     scene_size: int = 224
@@ -42,12 +49,13 @@ class GSObservationStep(ObservationProcessorStep):
     def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
         if self.state_dim is not None:
             self._check_state(observation.get(keys.STATE))
+        recorded = keys.FRAME in (self.transition.get(TransitionKey.COMPLEMENTARY_DATA) or {})
         if self.scene_cameras:
-            observation |= self._scene(observation)
+            observation |= self._scene(observation, recorded)
         if self.tower_cameras:
-            size = (self.tower_size, self.tower_size)
-            images = [resize_images(_image(observation, camera), size) for camera in self.tower_cameras]
-            observation[keys.TOWER_IMAGES] = _in_range(torch.stack(images, 1), self.tower_cameras)
+            frames = {camera: _frame(observation, camera) for camera in self.tower_cameras}
+            images = partial(_stacked_images, frames, self.tower_size)
+            observation[keys.TOWER_IMAGES] = images() if recorded else images
         if self.gripper_pose:
             observation[keys.GRIPPER_POSE] = self._calibration.base_from_gripper(observation)
         return observation
@@ -67,48 +75,50 @@ class GSObservationStep(ObservationProcessorStep):
                 f"'{keys.STATE}' holds NaN or infinity. Check the arm's connection, or in a dataset remove the episode."
             )
 
-    def _scene(self, observation: dict[str, Any]) -> dict[str, Tensor]:
-        supervised = keys.FRAME in (self.transition.get(TransitionKey.COMPLEMENTARY_DATA) or {})
-        cameras = self.scene_cameras + ([self.novel_camera] if supervised and self.novel_camera else [])
-        with_depth = supervised and self.use_depth and any(keys.depth(camera) in observation for camera in cameras)
-        views = [self._view(observation, camera, with_depth) for camera in cameras]
+    def _scene(self, observation: dict[str, Any], recorded: bool) -> dict[str, Any]:
+        names = self.scene_cameras + ([self.novel_camera] if recorded and self.novel_camera else [])
+        size = (self.scene_size, self.scene_size)
+        frames = {name: _frame(observation, name) for name in names}
+        calibrated = [self._calibration.cameras(observation, name, frame) for name, frame in frames.items()]
+        lenses = [(cameras.resized(size), distortion) for cameras, distortion in calibrated]
+        images = partial(_stacked_images, frames, self.scene_size, lenses)
         scene = {
-            keys.VIEW_IMAGES: _in_range(torch.stack([view.images for view in views], 1), cameras),
-            keys.VIEW_INTRINSICS: torch.stack([view.cameras.intrinsics for view in views], 1),
-            keys.VIEW_POSES: torch.stack([view.cameras.base_from_camera for view in views], 1),
+            keys.VIEW_IMAGES: images() if recorded else images,
+            keys.VIEW_INTRINSICS: torch.stack([cameras.intrinsics for cameras, _ in lenses], 1),
+            keys.VIEW_POSES: torch.stack([cameras.base_from_camera for cameras, _ in lenses], 1),
         }
-        if with_depth:
-            scene[keys.VIEW_DEPTH] = torch.stack([view.depth for view in views if view.depth is not None], 1)
+        if recorded and self.use_depth and any(keys.depth(name) in observation for name in names):
+            stored = [observation.get(keys.depth(name), 0 * frames[name][:, :1]) for name in names]
+            scene[keys.VIEW_DEPTH] = torch.stack(list(map(self._metres, stored, lenses)), 1)
         return scene
 
-    def _view(self, observation: dict[str, Any], camera: str, with_depth: bool) -> Views:
-        images, size = _image(observation, camera), (self.scene_size, self.scene_size)
-        cameras, distortion = self._calibration.cameras(observation, camera, images)
-        depth = None
-        if with_depth:
-            stored = observation.get(keys.depth(camera), torch.zeros_like(images[:, :1]))
-            depth = resize_depth(stored[:, 0].float(), size) * _METRES_PER_UNIT[self.depth_unit]
-            depth = torch.where(depth.isfinite() & (depth > _MIN_DEPTH), depth, 0)
-        return undistort(Views(resize_images(images, size), cameras.resized(size), depth), distortion)
+    def _metres(self, stored: Tensor, lens: Lens) -> Tensor:
+        depth = resize_depth(stored[:, 0].float(), lens[0].size) * _METRES_PER_UNIT[self.depth_unit]
+        return undistort(torch.where(depth.isfinite() & (depth > _MIN_DEPTH), depth, 0)[:, None], *lens, "nearest")[
+            :, 0
+        ]
 
 
-def _image(observation: dict[str, Any], camera: str) -> Tensor:
-    images = observation.get(keys.image(camera))
-    if images is None:
+def _frame(observation: dict[str, Any], camera: str) -> Tensor:
+    frame = observation.get(keys.image(camera))
+    if frame is None:
         present = [name for key in observation if (name := keys.camera_of(key))]
         raise ValueError(
             f"Camera '{camera}' is missing: the observation has {present}. Connect it under that name, or rename one "
             f"to '{keys.image(camera)}' with --rename_map."
         )
-    if images.ndim != 4 or images.shape[1] != 3:
-        raise ValueError(f"Camera '{camera}' gave shape {tuple(images.shape)}. Give RGB images as (3, height, width).")
-    return images / 255 if images.dtype == torch.uint8 else images.float()
+    if frame.ndim != 4 or frame.shape[1] != 3:
+        raise ValueError(f"Camera '{camera}' gave shape {tuple(frame.shape)}. Give RGB images as (3, height, width).")
+    return frame
 
 
-def _in_range(images: Tensor, cameras: list[str]) -> Tensor:
-    low, high = images.aminmax()
-    if not -0.01 <= low <= high <= 1.01:
-        raise ValueError(
-            f"An image from {cameras} holds NaN or values outside [0, 1]. Give uint8, or floats in [0, 1]."
-        )
-    return images
+def _stacked_images(frames: dict[str, Tensor], side: int, lenses: list[Lens] | None = None) -> Tensor:
+    """Each camera's frames (B, 3, H, W) as (B, V, 3, side, side) in [0, 1], undistorted if `lenses` are given."""
+    views = []
+    for index, (camera, frame) in enumerate(frames.items()):
+        images = resize_images(frame / 255 if frame.dtype == torch.uint8 else frame.float(), (side, side))
+        low, high = images.aminmax()
+        if not -0.01 <= low <= high <= 1.01:
+            raise ValueError(f"Camera '{camera}' gave NaN or values outside [0, 1]. Give uint8, or floats in [0, 1].")
+        views.append(undistort(images, *lenses[index]) if lenses else images)
+    return torch.stack(views, 1)

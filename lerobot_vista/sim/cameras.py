@@ -3,13 +3,10 @@
 import math
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
+from ..geometry.transforms import Point, look_at
 from ..rig import Rig, RigCamera
 from ..rig.piper import piper_arm
-
-type Point = tuple[float, float, float]
 
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 16, 2048
 
@@ -21,7 +18,7 @@ def tabletop_rig(image_size: int) -> Rig:
     def camera(mount: str, eye: Point, target: Point, up: Point, field_of_view: float) -> RigCamera:
         focal, middle = image_size / 2 / math.tan(math.radians(field_of_view) / 2), (image_size - 1) / 2
         intrinsics = torch.tensor([[focal, 0, middle], [0, focal, middle], [0, 0, 1]], dtype=torch.float64)
-        return RigCamera((image_size, image_size), intrinsics, torch.zeros(5), mount, _look_at(eye, target, up))
+        return RigCamera((image_size, image_size), intrinsics, torch.zeros(5), mount, look_at(eye, target, up))
 
     cameras = {
         "left": camera("base", (0.74, 0.2, 0.46), (0.3, 0, 0.04), (0, 0, 1), 48),
@@ -29,12 +26,3 @@ def tabletop_rig(image_size: int) -> Rig:
         "wrist": camera("flange", (-0.065, 0, 0.04), (0, 0, 0.16), (-1, 0, 0), 70),
     }
     return Rig(cameras, piper_arm())
-
-
-def _look_at(eye: Point, target: Point, up: Point) -> Tensor:
-    origin, goal, upward = torch.tensor([eye, target, up], dtype=torch.float64)
-    forward = F.normalize(goal - origin, dim=0)
-    right = F.normalize(torch.linalg.cross(forward, upward), dim=0)
-    pose = torch.eye(4, dtype=torch.float64)
-    pose[:3] = torch.stack([right, torch.linalg.cross(forward, right), forward, origin], dim=1)
-    return pose

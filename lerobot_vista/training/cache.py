@@ -9,6 +9,26 @@ from torch import Tensor, nn
 _ENTRY_OVERHEAD = 1024  # bytes of Python objects around each result
 
 
+class WeightWatch:
+    """Notices when a network's weights are trained, loaded or moved."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network = network
+        self._weights: list[nn.Parameter] = []
+        self._seen: list[tuple[int, int]] | None = None
+
+    def changed(self) -> bool:
+        """Since the last call; true on the first."""
+        if self._state() == self._seen:
+            return False
+        self._weights = list(self._network.parameters())
+        self._seen = self._state()
+        return True
+
+    def _state(self) -> list[tuple[int, int]]:
+        return [(weight.data_ptr(), weight._version) for weight in self._weights]
+
+
 class FrozenCache:
     """Results are found by the bytes of their inputs, and dropped when the network's weights change.
 
@@ -16,8 +36,7 @@ class FrozenCache:
     """
 
     def __init__(self, network: nn.Module, max_bytes: int) -> None:
-        self._network, self._max_bytes = network, max_bytes
-        self._weights: list[tuple[int, int]] = []
+        self._watch, self._max_bytes = WeightWatch(network), max_bytes
         self._results: dict[bytes, Tensor] = {}
         self.used_bytes = 0
 
@@ -30,11 +49,8 @@ class FrozenCache:
         """`compute(*inputs)`, run only on the samples not seen before. All tensors have the batch axis first."""
         if not self._max_bytes:
             return compute(*inputs)
-        weights = [(weight.data_ptr(), weight._version) for weight in self._network.parameters()]
-        if weights != self._weights:
+        if self._watch.changed():
             self.clear()
-            self._weights = weights
-
         digests = _digests(inputs)
         results = [self._results.get(digest) for digest in digests]
         fresh = {}

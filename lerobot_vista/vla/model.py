@@ -16,12 +16,12 @@ _GRIPPER_CHANNELS = 9
 
 @dataclass(frozen=True)
 class Inputs:
-    images: Tensor | None  # (B, I, 3, H, W) in [0, 1], for the vision tower
-    prompt_ids: Tensor  # (B, L)
+    prompt: Tensor  # (B, L, W), from the backbone's `embed_prompt`
     prompt_mask: Tensor  # (B, L), false on padding
-    scene: Tokens | None  # merged Gaussians
     state: Tensor  # (B, S), normalised
-    base_from_gripper: Tensor | None  # (B, 4, 4)
+    images: Tensor | None = None  # (B, I, 3, H, W) in [0, 1], for the vision tower
+    scene: Tokens | None = None  # merged Gaussians
+    base_from_gripper: Tensor | None = None  # (B, 4, 4)
 
 
 class VLA(nn.Module):
@@ -51,7 +51,7 @@ class VLA(nn.Module):
         after = []
         if self.decoder is not None:
             after.append(self.backbone.token_scale * self.decoder(inputs.scene, inputs.base_from_gripper))
-        context = [*before, self.backbone.embed_prompt(inputs.prompt_ids, inputs.prompt_mask), *after]
+        context = [*before, inputs.prompt, *after]
         lengths = [sum(part.shape[1] for part in parts) for parts in (before, after)]
         context_mask = F.pad(inputs.prompt_mask, lengths, value=True)
 

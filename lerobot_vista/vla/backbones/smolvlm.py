@@ -1,5 +1,6 @@
 """SmolVLM2-500M."""
 
+import torch
 from torch import Tensor
 
 from ...field.towers import Architecture
@@ -39,7 +40,14 @@ class SmolVLM(Backbone):
         super().__init__()
         model = _MODEL.build(pretrained)
         self.vision, self.connector, self.language = model.vision_model, model.connector, model.text_model
+        # The tower looks these positions up on every call, in a way that waits for the device.
+        patches, native = image_size // self.vision.patch_size, self.vision.embeddings.num_patches_per_side
+        cells = torch.arange(patches) * native // patches
+        self.register_buffer("patch_positions", (cells[:, None] * native + cells).flatten(), persistent=False)
 
     def embed_images(self, images: Tensor) -> Tensor:
-        tokens = self.connector(self.vision(images.flatten(0, 1) * 2 - 1).last_hidden_state)
+        embeddings = self.vision.embeddings
+        patches = embeddings.patch_embedding(images.flatten(0, 1) * 2 - 1).flatten(2).mT
+        encoded = self.vision.encoder(patches + embeddings.position_embedding(self.patch_positions)).last_hidden_state
+        tokens = self.connector(self.vision.post_layernorm(encoded))
         return tokens.reshape(len(images), -1, tokens.shape[-1])

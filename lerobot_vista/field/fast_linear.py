@@ -1,0 +1,74 @@
+"""Faster stand-ins for frozen linear layers on x86 CPUs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MIN_PACKED_WEIGHTS = 2**16  # below this, the call costs more than it saves
+_MIN_INT8_SIDE = 64
+
+
+class PackedLinear(nn.Module):
+    """The same float32 product through oneDNN, with the weight laid out for it once, as `torch.compile` would.
+
+    `nn.Linear` goes through MKL, which leaves AVX-512 unused on AMD processors.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), None)
+        self._bias = None if layer.bias is None else layer.bias.detach()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs.float(), self._weight, self._bias, "none", [], "")
+
+
+class Int8Linear(nn.Module):
+    """PyTorch's int8 product, with a scale for each output channel and a fresh one for each token."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self._weight, scales = _quantize(layer.weight.detach())
+        self._scales = scales[:, 0]
+        self._bias = None if layer.bias is None else layer.bias.detach()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        tokens, scales = _quantize(inputs.flatten(0, -2))
+        outputs = torch._int_mm(tokens, self._weight.T).float().mul_(scales).mul_(self._scales)
+        return (outputs if self._bias is None else outputs.add_(self._bias)).unflatten(0, inputs.shape[:-1])
+
+
+def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
+    scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12).div_(127)
+    return (rows / scales).round_().to(torch.int8), scales
+
+
+def packed(layer: nn.Linear) -> nn.Module:
+    """A `PackedLinear` where that helps; otherwise the layer itself."""
+    on_x86 = layer.weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    helps = on_x86 and torch.backends.mkldnn.is_available() and layer.weight.numel() >= _MIN_PACKED_WEIGHTS
+    return PackedLinear(layer) if helps else layer
+
+
+def quantized(layer: nn.Linear) -> nn.Module:
+    return Int8Linear(layer) if min(layer.weight.shape) >= _MIN_INT8_SIDE else layer
+
+
+def replace_linears(network: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:
+    """Replace every linear layer in place. One with a LoRA adapter is first merged into a new plain layer."""
+    for name, child in network.named_children():
+        if hasattr(child, "get_delta_weight"):
+            child = _merged(child)
+        if isinstance(child, nn.Linear):
+            setattr(network, name, replacement(child))
+        else:
+            replace_linears(child, replacement)
+
+
+def _merged(adapted: Any) -> nn.Linear:
+    layer = adapted.get_base_layer()
+    update = sum(adapted.get_delta_weight(name) for name in adapted.active_adapters)
+    layer.weight = nn.Parameter(layer.weight + update, requires_grad=False)
+    return layer
