@@ -14,7 +14,7 @@ from ..field.render import gsplat_runs, rasterize_with_gsplat
 from ..policies.base import batch_views
 from ..tokens import merge_tokens
 from ..training.phases import Phase
-from ..vla.planner import Planner, as_tensors, scene_tokens
+from ..vla.planner import Planner, as_tensors, resolve_precision, scene_tokens
 from .timing import Cases
 from .workloads import Workload
 
@@ -98,16 +98,17 @@ def rendering(work: Workload) -> Cases:
 
 
 def training(work: Workload, batch_size: int, phase: Phase) -> Cases:
-    """One optimiser step on a preprocessed batch that no cache has seen: bfloat16 on CUDA, else float32."""
+    """One optimiser step on a preprocessed batch that no cache has seen: in mixed precision where the policy would act in bfloat16."""
     policy, batch = work.policy, work.training_batch(batch_size)
     optimizer = policy.config.get_optimizer_preset().build([p for p in policy.parameters() if p.requires_grad])
     device = torch.device(policy.config.device)
+    mixed = resolve_precision(policy.config.precision, device) == "bfloat16"
 
     def step() -> None:
         policy.train().clock.phase = phase
         if policy.config.uses_field:
             batch[keys.VIEW_IMAGES] = torch.rand_like(batch[keys.VIEW_IMAGES])
-        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+        with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
             loss, _ = policy(batch)
         loss.backward()
         optimizer.step()

@@ -61,8 +61,9 @@ def run(config: Config) -> None:
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
     report: dict = {"policy": config.checkpoint or config.preset, "device": f"{device}, {hardware}"}
     report["weights_mb"] = round(sum(weight.nbytes for weight in work.policy.parameters()) / 2**20)
+    report["trainable_mb"] = round(sum(w.nbytes for w in work.policy.parameters() if w.requires_grad) / 2**20)
     if not config.json:
-        print(f"{report['policy']} on {report['device']}, with {report['weights_mb']} MB of weights")
+        print("{policy} on {device}: {weights_mb} MB of weights, {trainable_mb} MB trainable".format(**report))
 
     for suite, cases in _suites(config, work, device):
         timings = measure(cases, device, config.rounds, suite)

@@ -1,6 +1,7 @@
 """`lerobot-vista demo`"""
 
 import json
+import os
 import shlex
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from lerobot.datasets import LeRobotDataset
 
 from ..analysis.checkpoint import open_checkpoint
@@ -27,8 +29,8 @@ class Config:
     # A new folder for the dataset, checkpoints, videos and report.
     output_dir: Path = Path("outputs/demo")
     episodes: int = 150
-    field_steps: int = 1200
-    policy_steps: int = 5000
+    field_steps: int = 900
+    policy_steps: int = 4000
     eval_episodes: int = 50
     seed: int = 1000
 
@@ -43,16 +45,17 @@ def run(config: Config) -> None:
         "dataset.repo_id": _REPO_ID,
         "dataset.root": dataset,
         "seed": config.seed,
-        "num_workers": 0,
         "log_freq": 100,
         "trackio.enable": "false",
     }
     _call("lerobot-vista collect", {"repo_id": _REPO_ID, "root": dataset, "episodes": config.episodes})
     # Two runs, because the field learns fastest from small batches and the policy from larger ones.
     field = {"policy.type": "vista_field", "steps": config.field_steps, "batch_size": 4, "output_dir": folder / "field"}
-    _call("lerobot-train", field | training)
+    _call("lerobot-train", field | {"num_workers": 0} | training)
     policy = {"policy.type": "vistavla", "policy.field": folder / "field" / _LAST, "steps": config.policy_steps}
-    _call("lerobot-train", policy | {"batch_size": 16, "output_dir": folder / "policy"} | training)
+    policy |= {"batch_size": 16, "num_workers": 1, "output_dir": folder / "policy"}
+    # Reading a batch takes as long as learning from it, so the loader gets a core to itself.
+    _call("lerobot-train", policy | training, OMP_NUM_THREADS=str(max(torch.get_num_threads() - 1, 1)))
     evaluation = {"policy.path": checkpoint, "env.type": "vista_tabletop", "eval.n_episodes": config.eval_episodes}
     _call(
         "lerobot-eval",
@@ -69,13 +72,15 @@ def run(config: Config) -> None:
     print(f"Policy:  {checkpoint}\nVideos:  {folder / 'eval/videos'}\nPicture: {folder / 'field.png'}")
 
 
-def _call(command: str, options: dict[str, object]) -> None:
+def _call(command: str, options: dict[str, object], **environment: str) -> None:
     """Run a command as a user would type it."""
     program, *words = command.split()
     words += [f"--{name}={value}" for name, value in options.items()]
-    print(f"\n$ {shlex.join([program, *words])}", flush=True)
+    print("\n$", *map("=".join, environment.items()), shlex.join([program, *words]), flush=True)
     beside_python = shutil.which(program, path=sysconfig.get_path("scripts"))
-    if status := subprocess.run([beside_python or program, *words], check=False).returncode:
+    if status := subprocess.run(
+        [beside_python or program, *words], env=os.environ | environment, check=False
+    ).returncode:
         sys.exit(f"The demo stopped, because {command} failed with status {status}.")
 
 

@@ -29,6 +29,15 @@ def _halved(layer: nn.Linear) -> nn.Module:
 PRECISIONS: dict[str, Callable[[nn.Linear], nn.Module]] = {"float32": packed, "bfloat16": _halved, "int8": quantized}
 
 
+def resolve_precision(precision: str, device: torch.device) -> str:
+    if precision == "auto":
+        halves = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = "bfloat16" if halves else "float32"
+    if precision == "int8" and device.type != "cpu":
+        raise ValueError("--policy.precision=int8 is for CPUs. Remove it, or set --policy.device=cpu.")
+    return precision
+
+
 def scene_tokens(field: GaussianField, views: Views, settings: VLASettings) -> Tokens:
     features, centers = field.pooled(views)
     return merge_tokens(
@@ -47,12 +56,7 @@ class Planner:
         self, field: GaussianField | None, vla: VLA, settings: VLASettings, precision: str, cuda_graph: bool
     ) -> None:
         self.settings, self.device = settings, vla.action_queries.device
-        if precision == "auto":
-            halves = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-            precision = "bfloat16" if halves else "float32"
-        if precision == "int8" and self.device.type != "cpu":
-            raise ValueError("--policy.precision=int8 is for CPUs. Remove it, or set --policy.device=cpu.")
-        self.precision = precision
+        self.precision = resolve_precision(precision, self.device)
         self.field, self.vla = field and _sharing_copy(field), _sharing_copy(vla)
         # The layers that read or write positions, in the field, the decoder and the ends of the head, stay exact.
         for network in (
@@ -60,7 +64,7 @@ class Planner:
             self.vla.head.blocks,
             *([self.field.encoder.monocular] if self.field else []),
         ):
-            replace_linears(network, PRECISIONS[precision])
+            replace_linears(network, PRECISIONS[self.precision])
         self._graph = Graphed(self.plan) if cuda_graph and self.device.type == "cuda" else None
 
     def autocast(self) -> AbstractContextManager:

@@ -31,5 +31,7 @@ class VLASettings:
     tower_size: int = UNSET
     # The rank of the adapters on a pretrained backbone's linear layers; 0 trains the backbone in full.
     lora_rank: int = UNSET
+    # Whether the backbone recomputes its activations in the backward pass: slower, in far less memory.
+    recompute_activations: bool = UNSET
     action_queries: int = UNSET
     head_width: int = UNSET

@@ -13,4 +13,6 @@ def make_backbone(settings: VLASettings, pretrained: bool) -> Backbone:
     backbone = BACKBONES[settings.backbone](settings.tower_size, pretrained)
     if settings.lora_rank:
         backbone.add_lora(settings.lora_rank)
+    if settings.recompute_activations:
+        backbone.recompute_activations()
     return backbone

@@ -36,6 +36,14 @@ class Backbone(nn.Module, ABC):
         )
         return output.hidden_states[1:]
 
+    def recompute_activations(self) -> None:
+        """Keep only each layer's input for the backward pass."""
+        for module in self.modules():
+            if hasattr(module, "set_grad_checkpointing"):  # timm
+                module.set_grad_checkpointing()
+            elif getattr(module, "supports_gradient_checkpointing", False):  # transformers
+                module.gradient_checkpointing_enable({"use_reentrant": False})
+
     def add_lora(self, rank: int) -> None:
         """Freeze the backbone and give each linear layer a trainable adapter."""
         from peft import LoraConfig, inject_adapter_in_model
