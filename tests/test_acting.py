@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 
 from lerobot_vista import VistaVLAConfig, VistaVLAPolicy
 from lerobot_vista.data import keys
+from lerobot_vista.policies.base import processed
 
 
 def load(checkpoint, rig=None):
@@ -81,15 +82,25 @@ def test_training_targets_are_relative_scaled_and_invert_to_the_recorded_actions
 
 def test_a_rig_gives_what_the_columns_do_and_the_columns_win(loaded, checkpoint, dataset, frame):
     from_rig = load(checkpoint, dataset / "rig.json")[1]
-    expected = {key: value for key, value in loaded[1](frame).items() if ".vista." in key}
-    assert len(expected) >= 7
-    processed = from_rig(uncalibrated(frame))
-    torch.testing.assert_close({key: processed[key] for key in expected}, expected)
+    batches = loaded[1](frame), from_rig(uncalibrated(frame))
+    expected, found = ({key: processed(batch, key) for key in batch if ".vista." in key} for batch in batches)
+    assert len(expected) == 9
+    torch.testing.assert_close(found, expected)
 
     frame[keys.base_from_camera("left")][3] += 0.1
     assert from_rig(frame)[keys.VIEW_POSES][0, 0, 0, 3] == pytest.approx(0.84)
     with pytest.raises(ValueError, match="calibrated at 48x48"):
         from_rig(uncalibrated(frame) | {keys.image("left"): torch.rand(3, 60, 80)})
+
+
+def test_a_live_frame_gives_the_images_that_training_saw(loaded, frame):
+    frame[keys.distortion("left")][0] = -0.3
+    live, recorded = loaded[1](frame), loaded[1](frame | {keys.FRAME: torch.tensor(0)})
+    assert torch.equal(processed(live, keys.VIEW_IMAGES), recorded[keys.VIEW_IMAGES][:, :2])
+    assert torch.equal(processed(live, keys.TOWER_IMAGES), recorded[keys.TOWER_IMAGES])
+    frame[keys.distortion("left")][0] = 0
+    same = processed(loaded[1](frame), keys.VIEW_IMAGES) == processed(live, keys.VIEW_IMAGES)
+    assert same.flatten(2).all(2).tolist() == [[False, True]]
 
 
 def test_depth_becomes_metres_with_holes_masked(loaded, dataset):

@@ -43,6 +43,12 @@ def test_an_untrained_policy_fails_with_swapped_tokens(demo, capsys):
     assert "swapped tokens: 0%" in capsys.readouterr().out
 
 
+def test_int8_changes_the_actions_a_little(demo, capsys):
+    example("compare_precision.py", demo / "policy" / LAST, demo / "dataset", "--frames=3")
+    mean = float(re.search(r"joint_2.pos +mean (\S+)", capsys.readouterr().out)[1])
+    assert 0 < mean < 1
+
+
 def test_the_field_fits_a_real_stereo_pair(capsys):
     example("fit_real_frames.py", "--steps=100")
     before, after = map(float, re.findall(r"(\S+) m$", capsys.readouterr().out, re.MULTILINE))

@@ -25,10 +25,12 @@ def field():
     return field
 
 
-@pytest.mark.parametrize("count", [2, 3])
-def test_the_cost_volume_equals_warping_the_features(count):
+@pytest.mark.parametrize(("count", "max_scores"), [(2, 2**24), (3, 2**24), (2, 500)])
+def test_the_cost_volume_equals_warping_the_features(count, max_scores, monkeypatch):
+    monkeypatch.setattr("lerobot_vista.field.cost_volume._MAX_SCORES", max_scores)
     cameras, features = cameras_near_origin(count, (6, 8)), torch.randn(count, 16, 6, 8, dtype=torch.float64)
     depths = torch.tensor([0.4, 0.9, 2.5], dtype=torch.float64)
+    features.requires_grad_()
     expected = torch.zeros(count, 3, 6, 8, dtype=torch.float64)
     for own in range(count):
         for other in set(range(count)) - {own}:
@@ -37,7 +39,8 @@ def test_the_cost_volume_equals_warping_the_features(count):
                 grid = (pixels / torch.tensor([7, 5]) * 2 - 1).view(1, 6, 8, 2)
                 warped = F.grid_sample(features[other][None], grid, align_corners=True)[0]
                 expected[own, index] += (features[own] * warped).sum(0) / 4 / (count - 1)
-    torch.testing.assert_close(cost_volume(features[None], cameras[None], depths)[0], expected)
+    results = cost_volume(features[None], cameras[None], depths)[0], expected
+    torch.testing.assert_close(*[(result, torch.autograd.grad(result.square().sum(), features)) for result in results])
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])

@@ -24,8 +24,9 @@ def schedule(steps):
     clock = PhaseClock()
     parts = [([torch.nn.Parameter(torch.zeros(1))], 1.0, [phase]) for phase in Phase]
     optimizer = torch.optim.AdamW(parameter_groups(clock, parts))
+    scheduler = PhaseScheduler(optimizer, [1, 1, 1, 1], steps)
     optimizer.step()
-    return clock, optimizer, PhaseScheduler(optimizer, [1, 1, 1, 1], steps)
+    return clock, optimizer, scheduler
 
 
 def test_each_phase_warms_up_and_only_its_own_weights_learn():
@@ -68,5 +69,5 @@ def test_the_cache_is_bounded_and_never_serves_a_stale_result(max_bytes):
     network.load_state_dict(torch.nn.Linear(4, 64).state_dict())
     check(first, second)
     network(first).sum().backward()
-    torch.optim.AdamW(network.parameters(), lr=0.1).step()
+    torch.optim.AdamW(network.parameters(), lr=0.1, fused=True).step()
     check(first, second)

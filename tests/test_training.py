@@ -167,6 +167,20 @@ def test_a_dataset_without_statistics_is_refused(dataset, tmp_path):
         train(copy, tmp_path / "run", *TINY_VLA, "--steps=4")
 
 
+def test_colour_transforms_alone_are_welcome(dataset, tmp_path):
+    flags = ["--dataset.image_transforms.enable=true", '--dataset.image_transforms.tfs={"jitter": {"type": "ColorJitter", "kwargs": {"hue": 0.05}}}']
+    assert weights(train(dataset, tmp_path / "run", *TINY_VLA, "--steps=4", *flags))["trained_phase"] == 3
+
+
+def test_rollout_drives_the_arm_from_a_rig_file(checkpoint, dataset, monkeypatch):
+    actions, step = [], World.step
+    monkeypatch.setattr(World, "step", lambda world, action: (actions.append(action), step(world, action)))
+    flags = ["--robot.type=sim", "--robot.env.type=vista_tabletop", "--robot.env.image_size=48", "--task=lift"]
+    flags += ["--duration=2", "--fps=10", f"--policy.rig={dataset / 'rig.json'}"]
+    command("lerobot-rollout", f"--policy.path={checkpoint}", *flags)
+    assert len({action.tobytes() for action in actions}) > 4
+
+
 def test_rollout_refuses_another_control_rate(checkpoint):
     flags = ["--robot.type=sim", "--robot.env.type=vista_tabletop", "--task=lift", "--duration=1", "--fps=30"]
     with pytest.raises(ValueError, match="trained at 10 Hz"):
@@ -175,11 +189,11 @@ def test_rollout_refuses_another_control_rate(checkpoint):
 
 def test_importing_the_plugin_loads_no_simulator_rasteriser_or_backbone():
     script = """
-import sys, lerobot.policies
+import sys, lerobot.scripts.lerobot_teleoperate
 before = set(sys.modules)
 import lerobot_policy_vista
 print(*(set(sys.modules) - before))
 """
     loaded = set(process(sys.executable, "-c", script).split())
     assert "lerobot_vista" in loaded
-    assert not loaded & {"mujoco", "mink", "gsplat", "piper_sdk", "timm", "transformers", "peft"}
+    assert not loaded & {"mujoco", "mink", "gsplat", "piper_sdk", "timm", "transformers", "peft", "lerobot.policies"}

@@ -30,8 +30,9 @@ def inputs_for(vla, instructions):
     """The same scene for each instruction."""
     generator = torch.Generator().manual_seed(0)
     draw = lambda *shape: torch.rand(shape, generator=generator).expand(len(instructions), *shape)  # noqa: E731
-    prompt = PromptEncoder(vla.backbone.prompt_format, None)(instructions)
-    return Inputs(draw(1, 3, 64, 64), *prompt, Tokens(draw(9, 8), draw(9, 3), 1 + draw(9)), draw(7), draw(4, 4))
+    ids, mask = PromptEncoder(vla.backbone.prompt_format, None)(instructions)
+    scene = Tokens(draw(9, 8), draw(9, 3), 1 + draw(9))
+    return Inputs(vla.backbone.embed_prompt(ids, mask), mask, draw(7), draw(1, 3, 64, 64), scene, draw(4, 4))
 
 
 def test_padding_changes_no_action(vla):
@@ -46,7 +47,7 @@ def test_the_sequence_is_visual_language_gaussian_action_and_causal(vla):
     with vla.backbone.register_forward_hook(lambda _, __, states: seen.append(states[-1][0])):
         vla(inputs)
         vla(replace(inputs, images=1 - inputs.images))
-        vla(replace(inputs, prompt_ids=inputs.prompt_ids + 1))
+        vla(replace(inputs, prompt=-inputs.prompt))
         vla(replace(inputs, scene=replace(inputs.scene, centers=-inputs.scene.centers)))
     changed = [(states != seen[0]).any(1).tolist() for states in seen[1:]]
     visual, language, gaussian, action = 16, 4, 16, 4
@@ -85,6 +86,17 @@ def test_a_teacher_gives_the_patches_of_the_hubs_own_model(name, repo_id, grid, 
     pixels = (images - torch.tensor(mean)[:, None, None]) / torch.tensor(std)[:, None, None]
     expected = getattr(reference, "vision_model", reference)(pixels).last_hidden_state[:, -(grid**2) :]
     torch.testing.assert_close(FrozenTower(name, grid, True)(images).flatten(2).mT, expected, atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_smolvlm_computes_what_the_hubs_own_model_does():
+    ours, reference = SmolVLM(384, pretrained=True), AutoModel.from_pretrained(SmolVLM.prompt_format.tokenizer_repo)
+    images = torch.rand(1, 1, 3, 384, 384)
+    tokens = ours.embed_images(images)
+    expected = reference.float().connector(reference.vision_model(images[0] * 2 - 1).last_hidden_state)
+    torch.testing.assert_close(tokens, expected, atol=1e-2, rtol=1e-3)
+    states = ours(tokens, torch.ones(1, 36, dtype=torch.bool))
+    torch.testing.assert_close(states[-1], reference.text_model(inputs_embeds=tokens).last_hidden_state)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """Policies and camera frames to time: ours, and LeRobot's SmolVLA."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,7 +90,8 @@ def smolvla_workload(device: str) -> Workload:
     config = make_policy_config(
         "smolvla", device=device, compile_model=on_cuda, **_features(["left", "right", "wrist"])
     )
-    policy = get_policy_class(config.type)(config).to(device, torch.bfloat16 if on_cuda else torch.float32).eval()
+    with redirect_stdout(sys.stderr):  # it prints, and stdout may be carrying JSON
+        policy = get_policy_class(config.type)(config).to(device, torch.bfloat16 if on_cuda else torch.float32).eval()
     if on_cuda:
         policy.predict_action_chunk = torch.autocast("cuda", torch.bfloat16)(policy.predict_action_chunk)
     preprocess, postprocess = make_pre_post_processors(config, dataset_stats=_stats())

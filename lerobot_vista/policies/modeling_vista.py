@@ -121,6 +121,9 @@ class VistaVLAPolicy(VistaPolicy):
             self._planner = Planner(field, self.vla, self.config, self.config.precision, self.config.cuda_graph)
         return self._planner
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_planner": None}  # packed weights and CUDA graphs cannot be copied
+
     def network_inputs(self, batch: dict[str, Any]) -> tuple[Views | None, Inputs]:
         """The scene views, and everything else that the networks read."""
         mask = processed(batch, keys.PROMPT_MASK)

@@ -26,7 +26,7 @@ class WeightWatch:
         return True
 
     def _state(self) -> list[tuple[int, int]]:
-        return [(weight.data_ptr(), weight._version) for weight in self._weights]
+        return [(weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in self._weights]
 
 
 class FrozenCache:

@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -34,7 +33,6 @@ class PromptEncoder:
             self._tokenizer = Tokenizer.from_str(tokenizer_json)
             self._tokenizer.no_padding()
             self._tokenizer.no_truncation()
-        self._prompt = lru_cache(maxsize=256)(self._build_prompt)
         self._opening, self._closing = self._encode(prompt_format.opening), self._encode(prompt_format.closing)
         if self._tokenizer is not None:
             self._tokenizer.encode_special_tokens = True  # from here on, text that spells a special token stays text
@@ -44,7 +42,7 @@ class PromptEncoder:
         ids = torch.nn.utils.rnn.pad_sequence([self._prompt(text) for text in instructions], True, padding_value=-1)
         return ids.clamp(min=0), ids >= 0
 
-    def _build_prompt(self, instruction: str) -> Tensor:
+    def _prompt(self, instruction: str) -> Tensor:
         if len(instruction) > MAX_INSTRUCTION_CHARACTERS:
             raise ValueError(
                 f"The instruction has {len(instruction)} characters. Shorten it to {MAX_INSTRUCTION_CHARACTERS}."
