@@ -98,8 +98,8 @@ def test_a_live_frame_gives_the_images_that_training_saw(loaded, frame):
     live, recorded = loaded[1](frame), loaded[1](frame | {keys.FRAME: torch.tensor(0)})
     assert torch.equal(processed(live, keys.VIEW_IMAGES), recorded[keys.VIEW_IMAGES][:, :2])
     assert torch.equal(processed(live, keys.TOWER_IMAGES), recorded[keys.TOWER_IMAGES])
-    frame[keys.distortion("left")][0] = 0
-    same = processed(loaded[1](frame), keys.VIEW_IMAGES) == processed(live, keys.VIEW_IMAGES)
+    straight = loaded[1](frame | {keys.distortion("left"): torch.zeros(5)})
+    same = processed(straight, keys.VIEW_IMAGES) == processed(live, keys.VIEW_IMAGES)
     assert same.flatten(2).all(2).tolist() == [[False, True]]
 
 

@@ -1,6 +1,7 @@
 """The fast path gives what the networks that were trained give."""
 
 import json
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from lerobot_vista.vla.planner import Planner, as_tensors, scene_tokens
 
 
 def with_adapters(device="cpu", **settings):
-    work = preset_workload("nano", device, lora_rank=4, **settings)
+    work = preset_workload("nano", device, lora_rank=4, merge_target=2000, **settings)  # rounding can flip a merge
     for name, parameter in work.policy.named_parameters():
         if "text_encoder" not in name and ("lora_B" in name or "context_gate" in name):
             parameter.data.normal_(std=0.1)
@@ -85,7 +86,7 @@ class NoUploads(TorchFunctionMode):
 
 
 @pytest.mark.parametrize("preset", ["paper", "small", "nano"])
-def test_a_plan_neither_reads_from_its_device_nor_copies_to_it(preset):
+def test_a_plan_neither_reads_from_its_device_nor_copies_to_it(preset, monkeypatch):
     """What a CUDA graph demands. Meta tensors have no values, so reading one raises."""
     config = VistaVLAConfig(preset=preset, near=0.2, far=2.0, gripper_pose=True, device="cpu")
     with torch.device("meta"):
@@ -95,7 +96,7 @@ def test_a_plan_neither_reads_from_its_device_nor_copies_to_it(preset):
         images = empty(1, 1, 3, config.tower_size, config.tower_size)
         inputs = Inputs(empty(1, 64, width), empty(1, 64, dtype=torch.bool), empty(1, 7), images, None, empty(1, 4, 4))
     planner = Planner(field, vla, config, "float32", cuda_graph=False)
-    planner.device = torch.device("cpu")  # autocast knows no meta device
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it knows no meta device
     with torch.inference_mode(), NoUploads():
         assert planner.plan(as_tensors(views, inputs)).shape == (1, 8, 7)
 
@@ -131,7 +132,9 @@ def test_bench_times_a_checkpoint(checkpoint, capsys):
     assert "SmolVLA" not in report["plan"]
 
 
-@pytest.mark.parametrize(("flag", "message"), [("--precision=[int4]", "int8"), ("--preset=huge", "nano"), ("--rounds=0", "at least")])
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--precision=[int4]", "int8"), ("--preset=huge", "nano"), ("--rounds=0", "at least")]
+)
 def test_bench_refuses_bad_options(flag, message):
     with pytest.raises(SystemExit, match=message):
         command("lerobot-vista", "bench", flag)

@@ -168,7 +168,10 @@ def test_a_dataset_without_statistics_is_refused(dataset, tmp_path):
 
 
 def test_colour_transforms_alone_are_welcome(dataset, tmp_path):
-    flags = ["--dataset.image_transforms.enable=true", '--dataset.image_transforms.tfs={"jitter": {"type": "ColorJitter", "kwargs": {"hue": 0.05}}}']
+    flags = [
+        "--dataset.image_transforms.enable=true",
+        '--dataset.image_transforms.tfs={"jitter": {"type": "ColorJitter", "kwargs": {"hue": 0.05}}}',
+    ]
     assert weights(train(dataset, tmp_path / "run", *TINY_VLA, "--steps=4", *flags))["trained_phase"] == 3
 
 

@@ -98,7 +98,7 @@ def rendering(work: Workload) -> Cases:
 
 
 def training(work: Workload, batch_size: int, phase: Phase) -> Cases:
-    """One optimiser step on a preprocessed batch that no cache has seen: in mixed precision where the policy would act in bfloat16."""
+    """One optimiser step on a batch that no cache has seen, in mixed precision if the policy acts in bfloat16."""
     policy, batch = work.policy, work.training_batch(batch_size)
     optimizer = policy.config.get_optimizer_preset().build([p for p in policy.parameters() if p.requires_grad])
     device = torch.device(policy.config.device)

@@ -42,12 +42,11 @@ def measure(cases: Cases, device: torch.device, rounds: int, title: str) -> dict
             while sum(turn) < _TURN_SECONDS and len(turn) < _MAX_RUNS_A_TURN:
                 turn.append(seconds(case))
             samples[name] += turn
-    return {
-        name: Timing(
-            *(1000 * np.percentile(times, [50, 95])).tolist(), _peak_bytes(cases[name], device) / 2**20, len(times)
-        )
-        for name, times in samples.items()
-    }
+    timings = {}
+    for name, times in samples.items():
+        p50, p95 = (1000 * np.percentile(times, [50, 95])).tolist()
+        timings[name] = Timing(p50, p95, _peak_bytes(cases[name], device) / 2**20, len(times))
+    return timings
 
 
 def _peak_bytes(case: Callable[[], object], device: torch.device) -> int:

@@ -44,7 +44,9 @@ def relative_range(absolute: Range, relative: Tensor, chunk_size: int, columns: 
     """
     half = (absolute["q99"] - absolute["q01"]) / 2
     low, high = -half, half
-    states, actions, episodes = (columns and columns.get(key) for key in (keys.STATE, keys.ACTIONS, keys.EPISODE))
+    states, actions, episodes = (
+        columns.get(key) if columns else None for key in (keys.STATE, keys.ACTIONS, keys.EPISODE)
+    )
     if states is not None and actions is not None and episodes is not None:
         now = torch.arange(0, len(states), 1 + len(states) // _MAX_FRAMES)[:, None]
         later = (now + torch.arange(chunk_size)) % len(states)

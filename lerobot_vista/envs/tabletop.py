@@ -24,11 +24,7 @@ class TabletopEnv(gym.Env):
         self._max_episode_steps = self._task.max_steps
         self.render_mode = render_mode
         self.action_space = spaces.Box(np.array(LOWER_LIMITS, np.float32), np.array(UPPER_LIMITS, np.float32))
-        arrays = self._observe()
-        pixels = {name: spaces.Box(0, 255, image.shape, np.uint8) for name, image in arrays.pop("pixels").items()}
-        self.observation_space = spaces.Dict(
-            pixels=spaces.Dict(pixels), **{key: spaces.Box(-np.inf, np.inf, a.shape) for key, a in arrays.items()}
-        )
+        self.observation_space = _space_of(self._observe())
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict[str, Any], dict]:
         super().reset(seed=seed)
@@ -50,3 +46,13 @@ class TabletopEnv(gym.Env):
         observation = observe(self.world, depth=False)
         pixels = {name: observation.pop(keys.image(name)) for name in self.world.rig.cameras}
         return {"pixels": pixels, "agent_pos": observation.pop(keys.STATE), **observation}
+
+
+def _space_of(example: dict[str, Any] | np.ndarray) -> spaces.Space:
+    if isinstance(example, dict):
+        return spaces.Dict({key: _space_of(value) for key, value in example.items()})
+    return (
+        spaces.Box(0, 255, example.shape, np.uint8)
+        if example.dtype == np.uint8
+        else spaces.Box(-np.inf, np.inf, example.shape)
+    )

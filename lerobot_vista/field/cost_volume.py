@@ -30,7 +30,7 @@ def cost_volume(features: Tensor, cameras: Cameras, depths: Tensor) -> Tensor:
         blocks = list(zip(flat[:, own].mT.split(rows, 1), rays[:, own].split(rows, 1), strict=True))
         for other in set(range(views)) - {own}:
             pair = cameras.positions[:, own], flat[:, other], cameras[:, other], depths
-            volume = volume + torch.cat([sweep(*block, *pair) for block in blocks], 1)
+            volume = volume + torch.cat([sweep(block, block_rays, *pair) for block, block_rays in blocks], 1)
         volumes.append(volume)
     return torch.stack(volumes, 1).mT.unflatten(-1, (height, width)) / (channels**0.5 * max(views - 1, 1))
 

@@ -65,7 +65,7 @@ class Encoder(nn.Module):
         self.up_half = Refine(width, width // 2)
         self.up_full = Refine(width // 2, width // 4)
         self.to_detail = zeroed(nn.Conv2d(width // 4, 10, 1))  # weights of nine neighbours, and a residual
-        nn.init.constant_(self.to_detail.bias[4], 3.0)  # start on the pixel's own place
+        self.to_detail.get_parameter("bias").data[4] = 3.0  # start on the pixel's own place
 
     def forward(self, views: Views) -> Encoding:
         leading = views.images.shape[:2]

@@ -83,8 +83,10 @@ class VistaPolicy(PreTrainedPolicy):
 
 def batch_views(batch: dict[str, Any]) -> Views:
     """The (B, V) views that the processor prepared."""
-    parts = (processed(batch, key) for key in (keys.VIEW_IMAGES, keys.VIEW_INTRINSICS, keys.VIEW_POSES))
-    return Views.of(*parts, depth=batch.get(keys.VIEW_DEPTH))
+    images, intrinsics, poses = (
+        processed(batch, key) for key in (keys.VIEW_IMAGES, keys.VIEW_INTRINSICS, keys.VIEW_POSES)
+    )
+    return Views.of(images, intrinsics, poses, batch.get(keys.VIEW_DEPTH))
 
 
 def processed(batch: dict[str, Any], key: str) -> Tensor:

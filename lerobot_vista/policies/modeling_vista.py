@@ -64,9 +64,8 @@ class VistaVLAPolicy(VistaPolicy):
 
     def forward(self, batch: dict[str, Any], reduction: str = "mean") -> tuple[Tensor, dict[str, float]]:
         phase = self._begin_step(Phase.POLICY)
-        self._planner = None
+        self._planner = None  # training needs the memory
         if phase != Phase.POLICY:
-            self._token_cache.clear()
             return self._field_loss(phase, batch)
         views, inputs = self.network_inputs(batch)
         if views is not None:

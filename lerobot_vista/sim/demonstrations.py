@@ -92,7 +92,7 @@ def _successful_episode(world: World, task: Task, rng: np.random.Generator, nois
 
 def _features(world: World, video: bool) -> dict[str, dict[str, Any]]:
     joints: dict[str, Any] = dict.fromkeys(FEATURE_NAMES, float)
-    streams = {}
+    streams: dict[str, Any] = {}
     for name, camera in world.rig.cameras.items():
         streams |= {name: (*camera.size, 3), keys.depth(name).removeprefix(keys.image("")): (*camera.size, 1)}
     calibration = {

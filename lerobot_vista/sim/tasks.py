@@ -36,7 +36,7 @@ class Task(ABC):
         low, high = np.stack([WORKSPACE if name in self.clearances else CLUTTER_AREA for name in radii], axis=1)
         gaps = np.add.outer(*[list(radii.values())] * 2) * (1 - np.eye(len(radii)))
         while True:
-            positions = rng.uniform(low, high)
+            positions = rng.uniform(low, high, low.shape)
             if (np.linalg.norm(positions[:, None] - positions, axis=-1) >= gaps).all():
                 break
         for name, position in zip(radii, positions, strict=True):

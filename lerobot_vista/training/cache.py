@@ -1,18 +1,32 @@
 """A bounded cache of what a frozen network makes of each sample."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 import xxhash
 from torch import Tensor, nn
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 _ENTRY_OVERHEAD = 1024  # bytes of Python objects around each result
+
+
+@cache
+def _count_fused_steps() -> None:
+    """Fused optimisers write to weights without raising their version counters, so raise them after each step."""
+
+    def count(optimizer: Optimizer, *_: object) -> None:
+        stepped = [weight for group in optimizer.param_groups for weight in group["params"] if weight.grad is not None]
+        torch.autograd.graph.increment_version(stepped)
+
+    register_optimizer_step_post_hook(count)
 
 
 class WeightWatch:
     """Notices when a network's weights are trained, loaded or moved."""
 
     def __init__(self, network: nn.Module) -> None:
+        _count_fused_steps()
         self._network = network
         self._weights: list[nn.Parameter] = []
         self._seen: list[tuple[int, int]] | None = None

@@ -21,7 +21,6 @@ class FieldTrainer:
 
     def losses(self, phase: Phase, views: Views, context_count: int) -> dict[str, Tensor]:
         if phase == Phase.CODEC:
-            self._codes.clear()
             images = [views.images[samples, view] for view, samples in target_samples(views, self.settings)]
             return {"reconstruction": self.field.codec.loss(self._teachers(torch.cat(images)))}
         codes = self.teacher_codes if phase == Phase.SEMANTICS else None

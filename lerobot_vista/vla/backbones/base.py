@@ -38,6 +38,7 @@ class Backbone(nn.Module, ABC):
 
     def recompute_activations(self) -> None:
         """Keep only each layer's input for the backward pass."""
+        module: Any
         for module in self.modules():
             if hasattr(module, "set_grad_checkpointing"):  # timm
                 module.set_grad_checkpointing()

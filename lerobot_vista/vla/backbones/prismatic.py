@@ -36,6 +36,7 @@ class Prismatic(Backbone):
         LANGUAGE.repo_id, f"{_SYSTEM}<|im_start|>user\n", QUESTION, "<|im_end|>\n<|im_start|>assistant\n"
     )
     token_scale = 0.02
+    towers: Any
     pixels_per_token = 14
 
     def __init__(self, image_size: int, pretrained: bool) -> None:
@@ -44,14 +45,15 @@ class Prismatic(Backbone):
         super().__init__()
         upstream = read_checkpoint(hf_hub_download(REPO_ID, CHECKPOINT)) if pretrained else {}
         from_timm = pretrained and "vision_backbone" not in upstream
-        self.towers: Any = nn.ModuleDict(
+        self.towers = nn.ModuleDict(
             {
                 f"{name}_featurizer": timm.create_model(model, from_timm, num_classes=0, img_size=image_size)
                 for name, model in TOWERS.items()
             }
         )
+        towers: list[Any] = list(self.towers.values())
         self.language = LANGUAGE.build(pretrained=False)
-        features, width = sum(tower.embed_dim for tower in self.towers.values()), self.language.config.hidden_size
+        features, width = sum(tower.embed_dim for tower in towers), self.language.config.hidden_size
         self.projector = nn.Sequential(
             nn.Linear(features, 4 * features),
             nn.GELU(),
@@ -61,7 +63,7 @@ class Prismatic(Backbone):
         )
         if pretrained:
             self._load(upstream)
-        for tower in self.towers.values():  # the features are those of the second-to-last block, before any norm
+        for tower in towers:  # the features are those of the second-to-last block, before any norm
             tower.prune_intermediate_layers([len(tower.blocks) - 2], prune_norm=True)
             tower.attn_pool = None
 
