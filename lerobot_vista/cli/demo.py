@@ -30,7 +30,7 @@ class Config:
     output_dir: Path = Path("outputs/demo")
     episodes: int = 150
     field_steps: int = 900
-    policy_steps: int = 4000
+    policy_steps: int = 6000
     eval_episodes: int = 50
     seed: int = 1000
 

@@ -67,7 +67,9 @@ def record(
     # A second seed word keeps these layouts apart from those of every evaluation seed.
     rng = np.random.default_rng([seed, 1])
     disable_progress_bars()
-    dataset = LeRobotDataset.create(repo_id, FPS, _features(world, video), root, "vista_piper", use_videos=video)
+    dataset = LeRobotDataset.create(
+        repo_id, FPS, _features(world, video), root, "vista_piper", use_videos=video, image_writer_threads=1
+    )
     try:
         world.rig.save(root / "rig.json")
         for _ in tqdm(range(episodes), desc="Collecting", unit="episode"):
