@@ -4,5 +4,5 @@ policy:
   type: vista_field
   preset: nano
 batch_size: 4
-steps: 900
+steps: 800
 num_workers: 0

@@ -4,6 +4,8 @@ policy:
   type: vistavla
   preset: paper
   token_centers: false
+  token_colors: false
+  wrist_dropout: 0
   gripper_pose: false
   merge_locality: 0
   merge_window: 0

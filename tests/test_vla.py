@@ -20,7 +20,7 @@ from lerobot_vista.vla.prompt import PromptEncoder
 @pytest.fixture(scope="module")
 def vla():
     config = VistaVLAConfig(preset="nano", gripper_pose=True, device="cpu")
-    vla = VLA(config, feature_dim=8, state_dim=7, action_dim=7, pretrained=False)
+    vla = VLA(config, feature_dim=5, state_dim=7, action_dim=7, pretrained=False).eval()
     for block in vla.head.blocks:
         block.context_gate.data.fill_(1)
     return vla
@@ -53,6 +53,14 @@ def test_the_sequence_is_visual_language_gaussian_action_and_causal(vla):
     visual, language, gaussian, action = 16, 4, 16, 4
     total = visual + language + gaussian + action
     assert changed == [[index >= start for index in range(total)] for start in (0, visual, visual + language)]
+
+
+def test_wrist_images_are_blanked_in_training_only(vla):
+    inputs, blanked = inputs_for(vla, ["lift it"] * 200), []
+    with vla.backbone.vision.register_forward_pre_hook(lambda _, x: blanked.append((x[0] == 0).flatten(1).all(1))):
+        vla.train()(inputs)
+        vla.eval()(inputs)
+    assert [mask.float().mean().item() for mask in blanked] == [pytest.approx(0.25, abs=0.1), 0]
 
 
 def test_steps_past_the_end_of_an_episode_cost_nothing():

@@ -29,8 +29,8 @@ class Config:
     # A new folder for the dataset, checkpoints, videos and report.
     output_dir: Path = Path("outputs/demo")
     episodes: int = 150
-    field_steps: int = 900
-    policy_steps: int = 6000
+    field_steps: int = 800
+    policy_steps: int = 4200
     eval_episodes: int = 50
     seed: int = 1000
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import draccus
+import torch
 from huggingface_hub.constants import CONFIG_NAME
 from lerobot.configs import NormalizationMode, PreTrainedConfig
 from lerobot.optim import AdamWConfig
@@ -97,6 +98,7 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
             self.push_to_hub = bool(self.repo_id)
 
         self._require("n_obs_steps", self.n_obs_steps == 1, "1")
+        self._require("dtype", self.dtype in (None, torch.float32), "left out; see --policy.precision")
         self._require_multiple("scene_size", 8)
         self._require_multiple("field_width", 32)
         self._require("depth_candidates", self.depth_candidates >= 2, "at least 2")
@@ -207,6 +209,7 @@ class VistaVLAConfig(VLASettings, VistaConfig):
         self._require("backbone", self.backbone in BACKBONES, f"one of {list(BACKBONES)}")
         self._require("precision", self.precision in ("auto", *PRECISIONS), f"auto or one of {list(PRECISIONS)}")
         self._require_multiple("tower_size", BACKBONES[self.backbone].pixels_per_token)
+        self._require("wrist_dropout", 0 <= self.wrist_dropout < 1, "at least 0 and below 1")
         self._require_multiple("decoder_width", 4)
         self._require_multiple("head_width", 32)
         self._require("n_action_steps", 1 <= self.n_action_steps <= self.chunk_size, f"1 to {self.chunk_size}")

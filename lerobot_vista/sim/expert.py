@@ -11,6 +11,7 @@ OPEN, CLOSED = UPPER_LIMITS[-1], 0.0
 MAX_MOVE, MAX_TURN = 0.018, 0.12  # metres and radians in one tick
 HOVER = 0.07  # metres above a goal while travelling to it
 GAIN = 0.5  # the share of the remaining error closed in one tick
+SETTLING_TICKS = 2  # before closing, so that an imitator who closes a little early still has the item
 
 
 class PickAndPlace:
@@ -22,6 +23,7 @@ class PickAndPlace:
         self._gripper = world.data.site("gripper")
         self._grasp_height, self._surface_height = grasp_height, surface_height
         self._opening = OPEN
+        self._ticks_in_place = 0
         self._released = False
         self._configuration = mink.Configuration(world.model)
         self._reach = mink.FrameTask("gripper", "site", position_cost=1.0, orientation_cost=0.1, lm_damping=0.01)
@@ -42,10 +44,11 @@ class PickAndPlace:
         yaw = (_heading(self._item.xmat) + np.pi / 2) % np.pi - np.pi / 2
         error = grasp - self._gripper.xpos
         misalignment = np.linalg.norm(error[:2]) + 0.03 * abs(yaw - self._yaw)
-        if misalignment < 0.012 and abs(error[2]) < 0.007:
+        self._ticks_in_place += bool(misalignment < 0.012 and abs(error[2]) < 0.007)
+        if np.linalg.norm(error) > 0.02:
+            self._opening, self._ticks_in_place = OPEN, 0
+        elif self._ticks_in_place > SETTLING_TICKS:
             self._opening = CLOSED
-        elif np.linalg.norm(error) > 0.02:
-            self._opening = OPEN
         return _funnel(grasp, misalignment - 0.008), yaw
 
     def _carry(self) -> tuple[np.ndarray, float]:

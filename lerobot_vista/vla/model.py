@@ -32,9 +32,10 @@ class VLA(nn.Module):
         self.backbone = make_backbone(settings, pretrained)
         width, layers = self.backbone.language.config.hidden_size, self.backbone.language.config.num_hidden_layers
         self.decoder = None
+        self.wrist_dropout = settings.wrist_dropout if settings.scene == "gaussians" else 0.0
         if settings.scene == "gaussians":
             self.decoder = QueryDecoder(
-                feature_dim,
+                feature_dim + 3 * settings.token_colors,
                 settings.decoder_width,
                 settings.scene_queries,
                 width,
@@ -47,7 +48,10 @@ class VLA(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Normalised actions (B, chunk_size, A)."""
-        before = [] if inputs.images is None else [self.backbone.embed_images(inputs.images)]
+        images = inputs.images
+        if images is not None and self.training and self.wrist_dropout:
+            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < self.wrist_dropout, 0.5)
+        before = [] if images is None else [self.backbone.embed_images(images)]
         after = []
         if self.decoder is not None:
             after.append(self.backbone.token_scale * self.decoder(inputs.scene, inputs.base_from_gripper))

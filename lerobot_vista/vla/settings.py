@@ -23,6 +23,10 @@ class VLASettings:
     decoder_width: int = UNSET
     # Whether the decoder reads where tokens are. The paper's does not.
     token_centers: bool = True
+    # Whether each token carries its pixels' mean colour beside its feature. The paper's do not.
+    token_colors: bool = UNSET
+    # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
+    wrist_dropout: float = UNSET
     # Whether the policy reads the gripper's pose. The default is yes, if the dataset or the rig gives it.
     gripper_pose: bool = UNSET
 
