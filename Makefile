@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo lint test
+.PHONY: setup demo lint test gpu-checks
 
 setup: .venv/installed
 
@@ -18,3 +18,12 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest
+
+# Everything that needs a CUDA card.
+gpu-checks: setup
+	$(BIN)/pytest -rs tests/test_render.py tests/test_planner.py -k "gsplat or cuda"
+	for preset in paper small; do \
+		$(BIN)/lerobot-vista bench --device=cuda --preset=$$preset --rounds=30 && \
+		$(BIN)/lerobot-vista bench --device=cuda --preset=$$preset --suites=[train] --phases=[policy] --batch_size=8 \
+		|| exit 1; \
+	done

@@ -22,12 +22,20 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def scripts(tmp_path_factory):
+    """Of an environment that holds nothing of this checkout."""
+    folder = tmp_path_factory.mktemp("venv")
+    process(BIN / "uv", "venv", "--python", sys.executable, folder)
+    yield folder / "bin"
+    shutil.rmtree(folder)
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_installed_copy_collects_trains_and_evaluates(source, tmp_path):
-    scripts = tmp_path / "venv/bin"
-    process(BIN / "uv", "venv", "--python", sys.executable, scripts.parent)
+def test_an_installed_copy_collects_trains_and_evaluates(source, scripts, tmp_path):
     requirement = f"lerobot_policy_vista[sim] @ {source(tmp_path / 'source')}"
-    process(BIN / "uv", "pip", "install", "--python", scripts / "python", requirement, cwd=tmp_path)
+    install = [BIN / "uv", "pip", "install", "--reinstall-package=lerobot_policy_vista"]
+    process(*install, "--python", scripts / "python", requirement, cwd=tmp_path)
 
     def run(name, *flags):
         process(scripts / name, *flags, cwd=tmp_path, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""})
@@ -42,4 +50,3 @@ def test_an_installed_copy_collects_trains_and_evaluates(source, tmp_path):
         "--output_dir=eval",
     )
     assert json.loads((tmp_path / "eval/eval_info.json").read_text())["overall"]["n_episodes"] == 1
-    shutil.rmtree(scripts.parent)

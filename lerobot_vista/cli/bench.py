@@ -15,6 +15,7 @@ from ..training.phases import Phase
 from ..vla.planner import PRECISIONS
 
 SUITES = ("plan", "stages", "merge", "render", "train")
+PHASES = tuple(phase.name.lower() for phase in Phase)
 _PEER = "SmolVLA"
 
 
@@ -36,13 +37,14 @@ class Config:
     rounds: int = 10
     # For the train suite.
     batch_size: int = 1
+    phases: list[str] = field(default_factory=lambda: list(PHASES))
     # Change a preset's inputs, to see how time and memory grow.
     scene_size: int | None = None
     scene_views: int = 2
     json: bool = False
 
     def __post_init__(self) -> None:
-        for name, known in (("precision", ("auto", *PRECISIONS)), ("suites", SUITES)):
+        for name, known in (("precision", ("auto", *PRECISIONS)), ("suites", SUITES), ("phases", PHASES)):
             if not getattr(self, name) or set(getattr(self, name)) - set(known):
                 raise ValueError(f"--{name} is {getattr(self, name)}. List some of {list(known)}.")
         if min(self.rounds, self.batch_size, self.scene_views) < 1:
@@ -73,7 +75,10 @@ def run(config: Config) -> None:
             _print(suite, timings)
     if device.type == "cuda":
         report["device_peak_mb"] = round(torch.cuda.max_memory_reserved(device) / 2**20)
-    print(json.dumps(report, indent=2) if config.json else "")
+        if not config.json:
+            print(f"\nThe last case peaked at {report['device_peak_mb']} MB on the device, weights included.")
+    if config.json:
+        print(json.dumps(report, indent=2))
 
 
 def _suites(config: Config, work: Workload, device: torch.device) -> Iterator[tuple[str, Cases]]:
@@ -91,7 +96,8 @@ def _suites(config: Config, work: Workload, device: torch.device) -> Iterator[tu
         yield "render", benchmarks.rendering(work)
     if "train" in config.suites:
         for phase in Phase if work.policy.config.trains_field else [Phase.POLICY]:
-            yield "train", benchmarks.training(work, config.batch_size, phase)
+            if PHASES[phase] in config.phases:
+                yield "train", benchmarks.training(work, config.batch_size, phase)
 
 
 def _print(suite: str, timings: dict[str, Timing]) -> None:
