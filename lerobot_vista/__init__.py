@@ -1,9 +1,11 @@
-"""VistaVLA for LeRobot. Importing this registers the policies, processor steps and envs."""
+"""VistaVLA for LeRobot. Importing this registers the policies, processor steps, hardware and envs."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .envs.piper_config import PiperEnvConfig
 from .envs.tabletop_config import TabletopEnvConfig
+from .piper import config_leader, config_realsense, config_simulated_camera  # noqa: F401
 from .policies import action_step, observation_step, prompt_step  # noqa: F401
 from .policies.configuration_vista import VistaFieldConfig, VistaVLAConfig
 from .rig import Rig
@@ -11,7 +13,15 @@ from .rig import Rig
 if TYPE_CHECKING:
     from .policies.modeling_vista import VistaFieldPolicy, VistaVLAPolicy
 
-__all__ = ["Rig", "TabletopEnvConfig", "VistaFieldConfig", "VistaFieldPolicy", "VistaVLAConfig", "VistaVLAPolicy"]
+__all__ = [
+    "PiperEnvConfig",
+    "Rig",
+    "TabletopEnvConfig",
+    "VistaFieldConfig",
+    "VistaFieldPolicy",
+    "VistaVLAConfig",
+    "VistaVLAPolicy",
+]
 
 
 def __getattr__(name: str) -> Any:

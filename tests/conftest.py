@@ -3,6 +3,8 @@ import torch
 from helpers import TINY_VLA, command, train
 from hypothesis import settings
 
+from lerobot_vista.piper.simulated_table import simulated_table
+
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -30,3 +32,12 @@ def run(dataset, tmp_path_factory):
 @pytest.fixture(scope="session")
 def checkpoint(run):
     return run / "checkpoints/last/pretrained_model"
+
+
+@pytest.fixture
+def table():
+    """A fresh simulated table, with its arm on can0."""
+    table = simulated_table()
+    table.plug_arm("can0")
+    yield table
+    table.close()

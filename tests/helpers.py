@@ -32,6 +32,9 @@ _MODULES = {
     "lerobot-train": "lerobot.scripts.lerobot_train",
     "lerobot-eval": "lerobot.scripts.lerobot_eval",
     "lerobot-rollout": "lerobot.scripts.lerobot_rollout",
+    "lerobot-record": "lerobot.scripts.lerobot_record",
+    "lerobot-replay": "lerobot.scripts.lerobot_replay",
+    "lerobot-teleoperate": "lerobot.scripts.lerobot_teleoperate",
     "lerobot-vista": "lerobot_vista.cli",
 }
 

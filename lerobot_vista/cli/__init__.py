@@ -8,9 +8,14 @@ import draccus
 from draccus.utils import DraccusException
 
 COMMANDS = {
+    "attach": "copy a dataset, with a rig's calibration written into it",
     "bench": "time planning and training, beside SmolVLA",
+    "calibrate": "measure where the cameras are, and write a rig file",
+    "check": "test the calibration of a dataset or a live robot",
     "collect": "record scripted demonstrations in simulation",
     "demo": "collect, train nano and evaluate it, all in simulation",
+    "release": "park the Piper and cut its motors' power",
+    "view": "show a policy's Gaussians, tokens and attention in Rerun",
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -11,24 +11,29 @@ from torch import Tensor
 from ..geometry import Cameras, check_rigid
 from ..geometry.cameras import Size, check_intrinsics
 from ..geometry.resample import DISTORTION_LENGTHS
-from ..rig import Rig
+from ..rig import Rig, RigCamera
 from . import keys
 
 _MOVING_DISTANCE = 0.01  # metres within one episode
-_REMEDY = "Pass a rig file that has it with --policy.rig=rig.json"
+_REMEDY = "Pass a rig file that has it with --policy.rig=rig.json (for lerobot-policy-server, VISTA_RIG=rig.json)"
 
 
 def calibration_columns(rig: Rig, state: np.ndarray, state_names: Sequence[str]) -> dict[str, np.ndarray]:
-    """The calibration of one frame, whose joint state is `state` (S,)."""
+    """The calibration (..., values) of the frames whose joint states are `state` (..., S)."""
     joints = torch.from_numpy(state).double()
     columns = {}
     for name, camera in rig.cameras.items():
-        columns[keys.intrinsics(name)] = camera.intrinsics
+        columns[keys.intrinsics(name)] = camera.intrinsics.flatten()
         columns[keys.distortion(name)] = camera.distortion
-        columns[keys.base_from_camera(name)] = rig.base_from_camera(name, joints, state_names)
+        columns[keys.base_from_camera(name)] = rig.base_from_camera(name, joints, state_names).flatten(-2)
     if rig.arm is not None:
-        columns[keys.BASE_FROM_GRIPPER] = rig.arm.base_from_gripper(joints, state_names)
-    return {key: value.flatten().float().numpy() for key, value in columns.items()}
+        columns[keys.BASE_FROM_GRIPPER] = rig.arm.base_from_gripper(joints, state_names).flatten(-2)
+    return {key: value.expand(*state.shape[:-1], -1).float().contiguous().numpy() for key, value in columns.items()}
+
+
+def column_feature(values: np.ndarray) -> dict[str, Any]:
+    """How LeRobot describes one of those columns."""
+    return {"dtype": "float32", "shape": values.shape[-1:], "names": None}
 
 
 class Frames(Protocol):
@@ -87,11 +92,7 @@ class Calibration:
         intrinsics = _matrices(frames, keys.intrinsics(camera), 3)
         if intrinsics is None:
             entry = self._rig_with(camera).cameras[camera]
-            if entry.size != size:
-                raise ValueError(
-                    f"The rig's camera '{camera}' was calibrated at {entry.size[1]}x{entry.size[0]}, but its images "
-                    f"are {size[1]}x{size[0]}. Capture at the calibrated resolution, or calibrate at this one."
-                )
+            check_size(camera, entry, size)
             return entry.intrinsics[None], entry.distortion[None]
         check_intrinsics(intrinsics, size, f"'{keys.intrinsics(camera)}'")
         distortion = frames.get(keys.distortion(camera))
@@ -107,6 +108,14 @@ class Calibration:
         if self.rig is None or camera not in self.rig.cameras:
             raise missing_calibration(camera)
         return self.rig
+
+
+def check_size(camera: str, entry: RigCamera, size: Size) -> None:
+    if entry.size != size:
+        raise ValueError(
+            f"The rig's camera '{camera}' was calibrated at {entry.size[1]}x{entry.size[0]}, but its images "
+            f"are {size[1]}x{size[0]}. Capture at the calibrated resolution, or calibrate at this one."
+        )
 
 
 def missing_calibration(camera: str) -> ValueError:

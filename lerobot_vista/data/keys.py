@@ -30,8 +30,13 @@ def image(camera: str) -> str:
     return f"{OBS_IMAGES}.{camera}"
 
 
+def depth_stream(camera: str) -> str:
+    """What a robot calls a camera's depth."""
+    return camera + _DEPTH_SUFFIX
+
+
 def depth(camera: str) -> str:
-    return image(camera) + _DEPTH_SUFFIX
+    return image(depth_stream(camera))
 
 
 def intrinsics(camera: str) -> str:
@@ -51,3 +56,7 @@ def camera_of(key: str) -> str | None:
     if key.startswith(image("")) and not key.endswith(_DEPTH_SUFFIX):
         return key.removeprefix(image(""))
     return None
+
+
+def is_calibration(key: str) -> bool:
+    return key == BASE_FROM_GRIPPER or key.startswith((intrinsics(""), distortion(""), base_from_camera("")))

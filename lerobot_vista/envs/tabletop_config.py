@@ -27,14 +27,19 @@ class TabletopEnvConfig(EnvConfig):
             raise ValueError(f"Tabletop tasks run at {TabletopEnvConfig.fps} Hz. Remove --env.fps={self.fps}.")
 
     def sim_settings(self) -> dict[str, Any]:
-        return {
-            "type": "gym",
-            "task": self.task,
-            "fps": self.fps,
-            "control_mode": "position",
-            "semantics": "vista-piper-position-v1",
-            "state_names": FEATURE_NAMES,
-            "action_names": FEATURE_NAMES,
-            "robot_type": "vista_piper",
-            "kwargs": {"gym_id": GYM_ID, "gym_kwargs": {"task": self.task, "image_size": self.image_size}},
-        }
+        return piper_settings(self, GYM_ID, {"task": self.task, "image_size": self.image_size})
+
+
+def piper_settings(config: EnvConfig, gym_id: str, gym_kwargs: dict[str, Any]) -> dict[str, Any]:
+    """LeRobot's description of a Gymnasium env that commands a Piper's joints."""
+    return {
+        "type": "gym",
+        "task": config.task,
+        "fps": config.fps,
+        "control_mode": "position",
+        "semantics": "vista-piper-position-v1",
+        "state_names": FEATURE_NAMES,
+        "action_names": FEATURE_NAMES,
+        "robot_type": "vista_piper",
+        "kwargs": {"gym_id": gym_id, "gym_kwargs": gym_kwargs},
+    }

@@ -6,9 +6,13 @@ scripts all hold their parsed options in a local called `cfg`, so we read that f
 
 import inspect
 import math
+import os
 from typing import Any
 
+from ..rig.piper import FEATURE_NAMES
 from .configuration_vista import VistaConfig
+
+RIG_VARIABLE = "VISTA_RIG"
 
 _GEOMETRIC_WORDS = ("Affine", "Rotation", "Crop", "Perspective", "Flip", "Elastic", "Zoom", "Pad")
 
@@ -18,18 +22,47 @@ def training_options() -> Any:
     return _running("TrainPipelineConfig")
 
 
+def evaluation_options() -> Any:
+    """The same for `lerobot-eval`."""
+    return _running("EvalPipelineConfig")
+
+
 def check_command(config: VistaConfig) -> None:
     if (training := training_options()) is not None:
         _check_training(config, training)
-    rollout = _running("RolloutConfig")
-    if rollout is not None and config.fps is not None and not math.isclose(rollout.fps, config.fps):
+    if (rollout := _running("RolloutConfig")) is not None:
+        _check_rate(config, rollout.fps, "--fps")
+        if rollout.robot.type == "vista_piper":
+            _check_piper_features(config)
+    if (evaluation := evaluation_options()) is not None and evaluation.env.type.startswith("vista_"):
+        _check_rate(config, evaluation.env.fps, "--env.fps")
+        _check_piper_features(config)
+    if (server := _running("ServerConfig")) is not None:
+        _check_rate(config, server.execution.action_fps, "--execution.action_fps")
+        config.rig = os.environ.get(RIG_VARIABLE)  # the server takes no policy options
+
+
+def _check_piper_features(config: VistaConfig) -> None:
+    """LeRobot matches states and actions by size alone, and other Piper plugins record other units."""
+    for names in (config.state_names, getattr(config, "action_names", [])):
+        if names and names != list(FEATURE_NAMES):
+            raise ValueError(
+                f"This policy was trained on {names}, whose units may not be those of our Piper's "
+                f"{list(FEATURE_NAMES)}. Run it on the robot type that recorded its dataset."
+            )
+
+
+def _check_rate(config: VistaConfig, rate: float, flag: str) -> None:
+    if config.fps is not None and not math.isclose(rate, config.fps):
         raise ValueError(
-            f"This policy was trained at {config.fps:g} Hz, and at {rollout.fps:g} Hz it would move the arm at the "
-            f"wrong speed. Pass --fps={config.fps:g}."
+            f"This policy was trained at {config.fps:g} Hz, and at {rate:g} Hz it would move the arm at the wrong "
+            f"speed. Pass {flag}={config.fps:g}."
         )
 
 
 def _check_training(config: VistaConfig, training: Any) -> None:
+    if training.env is not None and training.env.type.startswith("vista_"):
+        training.env.sim_settings()  # so that it refuses now, and not at the first evaluation
     if not training.use_policy_training_preset:
         raise ValueError(
             "The training phases need our own scheduler. Remove --use_policy_training_preset=false, and set rates "

@@ -51,7 +51,7 @@ class GSObservationStep(ObservationProcessorStep):
             self._check_state(observation.get(keys.STATE))
         recorded = keys.FRAME in (self.transition.get(TransitionKey.COMPLEMENTARY_DATA) or {})
         if self.scene_cameras:
-            observation |= self._scene(observation, recorded)
+            observation |= self.scene(observation, recorded)
         if self.tower_cameras:
             frames = {camera: _frame(observation, camera) for camera in self.tower_cameras}
             images = partial(_stacked_images, frames, self.tower_size)
@@ -75,7 +75,8 @@ class GSObservationStep(ObservationProcessorStep):
                 f"'{keys.STATE}' holds NaN or infinity. Check the arm's connection, or in a dataset remove the episode."
             )
 
-    def _scene(self, observation: dict[str, Any], recorded: bool) -> dict[str, Any]:
+    def scene(self, observation: dict[str, Any], recorded: bool) -> dict[str, Any]:
+        """The entries for the scene views of a batched observation."""
         names = self.scene_cameras + ([self.novel_camera] if recorded and self.novel_camera else [])
         size = (self.scene_size, self.scene_size)
         frames = {name: _frame(observation, name) for name in names}

@@ -99,10 +99,7 @@ class Rig:
     @classmethod
     def load(cls, path: str | Path) -> "Rig":
         path = Path(path).expanduser()
-        if not path.is_file():
-            raise FileNotFoundError(f"There is no rig file at {path}. Check the path given as the rig.")
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, so it is not a rig file. Check the path.")
+        check_file(path, "rig file")
         try:
             content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
             if content["version"] != FORMAT_VERSION:
@@ -117,6 +114,13 @@ class Rig:
             raise ValueError(f"Rig file {path} lacks the entry {error}. See docs/conventions.md.") from error
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError(f"Rig file {path} cannot be used: {error} (see docs/conventions.md)") from error
+
+
+def check_file(path: Path, kind: str) -> None:
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no {kind} at {path}. Check the path.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, so it is not a {kind}. Check the path.")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

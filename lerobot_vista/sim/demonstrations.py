@@ -12,7 +12,7 @@ from lerobot.utils.feature_utils import hw_to_dataset_features
 from tqdm import tqdm
 
 from ..data import keys
-from ..data.calibration import calibration_columns
+from ..data.calibration import calibration_columns, column_feature
 from ..rig.piper import FEATURE_NAMES
 from .cameras import tabletop_rig
 from .tasks import Task, make_task
@@ -54,7 +54,7 @@ def observe(world: World, depth: bool) -> dict[str, np.ndarray]:
     for name in world.rig.cameras:
         observation[keys.image(name)] = world.render(name)
         if depth:
-            observation[keys.depth(name)] = np.rint(world.render_depth(name) * 1000).astype(np.uint16)[..., None]
+            observation[keys.depth(name)] = world.render_depth(name)
     return observation
 
 
@@ -96,10 +96,9 @@ def _features(world: World, video: bool) -> dict[str, dict[str, Any]]:
     joints: dict[str, Any] = dict.fromkeys(FEATURE_NAMES, float)
     streams: dict[str, Any] = {}
     for name, camera in world.rig.cameras.items():
-        streams |= {name: (*camera.size, 3), keys.depth(name).removeprefix(keys.image("")): (*camera.size, 1)}
+        streams |= {name: (*camera.size, 3), keys.depth_stream(name): (*camera.size, 1)}
     calibration = {
-        key: {"dtype": "float32", "shape": value.shape, "names": None}
-        for key, value in calibration_columns(world.rig, world.state, FEATURE_NAMES).items()
+        key: column_feature(value) for key, value in calibration_columns(world.rig, world.state, FEATURE_NAMES).items()
     }
     return (
         hw_to_dataset_features(joints, ACTION) | hw_to_dataset_features(joints | streams, OBS_STR, video) | calibration

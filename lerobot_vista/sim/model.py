@@ -2,12 +2,14 @@
 
 import math
 
+import cv2
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from ..rig import Rig
+from ..rig.board import Board
 from ..rig.piper import GRIPPER_REACH, LOWER_LIMITS, UPPER_LIMITS, piper_arm
 
 FINGER_TRAVEL = UPPER_LIMITS[-1] / 2000  # metres, for each finger
@@ -28,11 +30,12 @@ _LINK_SHAPES = (
 )
 
 
-def build_model(rig: Rig, objects: str) -> mujoco.MjModel:
+def build_model(rig: Rig, objects: str, board: Board | None = None) -> mujoco.MjModel:
     """The scene, with `objects` (MJCF bodies) on the table. The arm's joints come first in `qpos`."""
-    side = max(max(camera.size) for camera in rig.cameras.values())
+    board_assets, board_body, files = _board(board) if board else ("", "", {})
     servos = "".join(f'<position joint="joint_{n}" kp="400" dampratio="1" forcerange="-30 30"/>' for n in range(1, 7))
-    return mujoco.MjModel.from_xml_string(f"""
+    return mujoco.MjModel.from_xml_string(
+        f"""
     <mujoco model="piper_tabletop">
       <compiler angle="degree"/>
       <option timestep=".002" integrator="implicitfast" cone="elliptic" impratio="10">
@@ -40,7 +43,6 @@ def build_model(rig: Rig, objects: str) -> mujoco.MjModel:
       </option>
       <statistic extent="1" center=".3 0 .1"/>
       <visual>
-        <global offwidth="{side}" offheight="{side}"/>
         <quality shadowsize="0" offsamples="0" numslices="14" numstacks="6" numquads="1"/>
         <map znear=".01" zfar="10"/>
         <headlight active="0"/>
@@ -50,6 +52,7 @@ def build_model(rig: Rig, objects: str) -> mujoco.MjModel:
         <material name="table" texture="table" texrepeat="14 14" texuniform="true" specular="0"/>
         <material name="light" rgba=".78 .8 .83 1"/>
         <material name="dark" rgba=".2 .21 .24 1"/>
+        {board_assets}
       </asset>
       <default>
         <default class="arm"><geom contype="0" conaffinity="1"/><joint armature=".02" damping=".1"/></default>
@@ -63,11 +66,24 @@ def build_model(rig: Rig, objects: str) -> mujoco.MjModel:
         <geom class="arm" type="cylinder" size=".05 .04" pos="0 0 .04" material="light"/>
         {_cameras(rig, "base")}
         {_arm(_cameras(rig, "flange"))}
-        {objects}
+        {objects}{board_body}
       </worldbody>
       <equality><joint joint1="left_finger" joint2="right_finger" solref=".004 1"/></equality>
       <actuator>{servos}<position joint="left_finger" kp="3000" forcerange="-20 20"/></actuator>
-    </mujoco>""")
+    </mujoco>""",
+        files,
+    )
+
+
+def _board(board: Board) -> tuple[str, str, dict[str, bytes]]:
+    """A calibration board on the mocap body `board`, which starts below the table. Its face looks along its z axis."""
+    picture, (width, height) = board.picture(pixels_per_square=100)
+    assets = """<texture name="board" type="2d" file="board.png"/>
+                <material name="board" texture="board" specular="0"/>"""
+    body = f"""<body name="board" mocap="true" pos="0 0 -1">
+                 <geom type="box" size="{width / 2} {height / 2} .0005" material="board" contype="0" conaffinity="0"/>
+               </body>"""
+    return assets, body, {"board.png": cv2.imencode(".png", picture)[1].tobytes()}
 
 
 def _arm(wrist_cameras: str) -> str:

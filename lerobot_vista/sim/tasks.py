@@ -25,13 +25,21 @@ class Task(ABC):
     clearances: dict[str, float]  # the radius each of the task's own objects keeps free, in metres
 
     @property
+    def bodies(self) -> dict[str, str]:
+        return self.shapes | _DISTRACTORS
+
+    @property
     def objects(self) -> str:
-        return "".join(
-            f'<body name="{name}"><freejoint/>{geoms}</body>' for name, geoms in (self.shapes | _DISTRACTORS).items()
-        )
+        return "".join(f'<body name="{name}"><freejoint/>{geoms}</body>' for name, geoms in self.bodies.items())
 
     def reset(self, world: World, rng: np.random.Generator) -> None:
-        world.reset(HOME + _START_SPREAD * rng.uniform(-1, 1, 7))
+        world.reset(self.start_state(rng))
+        self.scatter(world, rng)
+
+    def start_state(self, rng: np.random.Generator) -> np.ndarray:
+        return HOME + _START_SPREAD * rng.uniform(-1, 1, 7)
+
+    def scatter(self, world: World, rng: np.random.Generator) -> None:
         radii = self.clearances | dict.fromkeys(_DISTRACTORS, 0.035)
         low, high = np.stack([WORKSPACE if name in self.clearances else CLUTTER_AREA for name in radii], axis=1)
         gaps = np.add.outer(*[list(radii.values())] * 2) * (1 - np.eye(len(radii)))

@@ -3,7 +3,9 @@
 import mujoco
 import numpy as np
 
+from ..geometry.cameras import Size
 from ..rig import Rig
+from ..rig.board import Board
 from ..rig.piper import LOWER_LIMITS, UPPER_LIMITS
 from .model import build_model
 
@@ -14,11 +16,11 @@ FINGERS = ("left_finger", "right_finger")
 
 
 class World:
-    def __init__(self, rig: Rig, objects: str) -> None:
+    def __init__(self, rig: Rig, objects: str, board: Board | None = None) -> None:
         self.rig = rig
-        self.model = build_model(rig, objects)
+        self.model = build_model(rig, objects, board)
         self.data = mujoco.MjData(self.model)
-        self._renderer: mujoco.Renderer | None = None
+        self._renderers: dict[Size, mujoco.Renderer] = {}
 
     @property
     def state(self) -> np.ndarray:
@@ -35,6 +37,8 @@ class World:
         """Stand a free body, whose origin is at its underside, at `position` (2,) on the table."""
         start = self.model.jnt_qposadr[self.model.body(body).jntadr[0]]
         self.data.qpos[start : start + 7] = [*position, 0, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
+        start = self.model.body(body).dofadr[0]
+        self.data.qvel[start : start + 6] = 0
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, action: np.ndarray) -> None:
@@ -53,17 +57,17 @@ class World:
         pairs = np.sort(self.model.geom_bodyid[self.data.contact.geom], axis=1)
         return bool((pairs == wanted).all(axis=1).any())
 
-    def render(self, camera: str) -> np.ndarray:
-        """(H, W, 3) uint8."""
-        return self._renderer_for(camera).render()
+    def render(self, camera: str, size: Size | None = None) -> np.ndarray:
+        """(H, W, 3) uint8, at the rig's size unless another is given."""
+        return self._renderer_for(camera, size).render()
 
-    def render_depth(self, camera: str) -> np.ndarray:
-        """(H, W) metres along the optical axis."""
-        renderer = self._renderer_for(camera)
+    def render_depth(self, camera: str, size: Size | None = None) -> np.ndarray:
+        """(H, W, 1) uint16: millimetres along the optical axis."""
+        renderer = self._renderer_for(camera, size)
         renderer.enable_depth_rendering()
         depth = renderer.render()
         renderer.disable_depth_rendering()
-        return depth
+        return np.rint(depth * 1000).astype(np.uint16)[..., None]
 
     def render_moving(self, camera: str) -> np.ndarray:
         """(H, W) true on the arm and the objects."""
@@ -74,12 +78,15 @@ class World:
         return (geoms >= 0) & (self.model.geom_bodyid[geoms] > 0)
 
     def close(self) -> None:
-        if self._renderer is not None:
-            self._renderer.close()
-            self._renderer = None
+        while self._renderers:
+            _, renderer = self._renderers.popitem()
+            renderer.render()  # makes its GL context current; otherwise closing frees another renderer's buffers
+            renderer.close()
 
-    def _renderer_for(self, camera: str) -> mujoco.Renderer:
-        if self._renderer is None:
-            self._renderer = mujoco.Renderer(self.model, *self.rig.cameras[camera].size, max_geom=200)
-        self._renderer.update_scene(self.data, camera)
-        return self._renderer
+    def _renderer_for(self, camera: str, size: Size | None = None) -> mujoco.Renderer:
+        size = size or self.rig.cameras[camera].size
+        if size not in self._renderers:
+            self.model.vis.global_.offheight, self.model.vis.global_.offwidth = size
+            self._renderers[size] = mujoco.Renderer(self.model, *size, max_geom=200)
+        self._renderers[size].update_scene(self.data, camera)
+        return self._renderers[size]

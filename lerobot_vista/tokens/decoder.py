@@ -1,6 +1,7 @@
 """The two-layer query decoder that summarises merged tokens."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,11 +28,27 @@ class QueryDecoder(nn.Module):
         place_channels = sees_centers * (1 + _POINT_CHANNELS) + self.sees_gripper * 2 * _POINT_CHANNELS
         self.embed = nn.Sequential(mlp(feature_dim + place_channels, width, width), nn.LayerNorm(width))
         self.queries = nn.Parameter(torch.randn(queries, width))
-        self.layers = nn.ModuleList(DecoderLayer(width) for _ in range(_LAYERS))
+        self.layers: Any = nn.ModuleList(DecoderLayer(width) for _ in range(_LAYERS))
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, output_dim))
 
     def forward(self, tokens: Tokens, base_from_gripper: Tensor | None) -> Tensor:
         """Tokens (B, N) and gripper poses (B, 4, 4) to (B, queries, output_dim)."""
+        memory = self._memory(tokens, base_from_gripper)
+        queries = self.queries.expand(len(memory), -1, -1)
+        for layer in self.layers:
+            queries = layer(queries, memory)
+        return self.project(queries)
+
+    def attention(self, tokens: Tokens, base_from_gripper: Tensor | None) -> Tensor:
+        """How much each query reads of each token (B, queries, N), averaged over heads and layers."""
+        memory, maps = self._memory(tokens, base_from_gripper), []
+        queries = self.queries.expand(len(memory), -1, -1)
+        for layer in self.layers:
+            maps.append(layer.attention(queries, memory))
+            queries = layer(queries, memory)
+        return torch.stack(maps).mean(0)
+
+    def _memory(self, tokens: Tokens, base_from_gripper: Tensor | None) -> Tensor:
         parts = [tokens.features]
         if self.sees_centers:
             parts += [tokens.sizes.log()[..., None], _fourier(tokens.centers)]
@@ -40,11 +57,7 @@ class QueryDecoder(nn.Module):
                 raise ValueError("This decoder places tokens relative to the gripper, so it needs the gripper's pose.")
             parts.append(_fourier(tokens.centers - base_from_gripper[:, None, :3, 3]))
             parts.append(_fourier(transform_points(invert(base_from_gripper), tokens.centers)))
-        memory = self.embed(torch.cat(parts, -1))
-        queries = self.queries.expand(len(memory), -1, -1)
-        for layer in self.layers:
-            queries = layer(queries, memory)
-        return self.project(queries)
+        return self.embed(torch.cat(parts, -1))
 
 
 class DecoderLayer(nn.Module):
@@ -63,6 +76,14 @@ class DecoderLayer(nn.Module):
         own_queries, keys, values = self.from_self(queries).chunk(3, -1)
         queries = queries + self.after_self(attend(own_queries, keys, values, _HEADS))
         return queries + self.feed_forward(queries)
+
+    def attention(self, queries: Tensor, memory: Tensor) -> Tensor:
+        """(B, queries, N): the weights that `forward` reads the memory with, averaged over heads."""
+        asks, keys = (
+            part.unflatten(-1, (_HEADS, -1))
+            for part in (self.to_query(queries), self.from_memory(memory).chunk(2, -1)[0])
+        )
+        return (torch.einsum("bqhc,bnhc->bhqn", asks, keys) / asks.shape[-1] ** 0.5).softmax(-1).mean(1)
 
 
 def _fourier(points: Tensor) -> Tensor:

@@ -1,0 +1,196 @@
+"""A Piper that is safe to command. It falls when disabled or reset, so only `release` ever does either."""
+
+import logging
+import math
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from ..rig.piper import FEATURE_NAMES, LOWER_LIMITS, UPPER_LIMITS
+from . import frames
+from .config_follower import TOP_SPEED, VistaPiperConfig
+from .limits import limit_target
+from .link import Link, wait_for
+
+logger = logging.getLogger(__name__)
+
+PARKED = np.zeros(6)  # folded on its rests
+
+_OLDEST_FIRMWARE, _NEWER_FIRMWARE = (1, 6, 3), (1, 8, 8)
+_CONNECT_SECONDS, _ENABLE_SECONDS, _STALE_SECONDS = 2.0, 5.0, 0.25
+_CAN_CONTROL, _JOINT_MOVES = 1, 1
+_SLOW_SPEED = 30.0  # degrees a second
+_ARRIVED, _FAR = 2.0, 20.0  # degrees
+_FAULTS = {
+    1: "an emergency stop",
+    2: "no solution",
+    3: "a singularity",
+    4: "a target beyond its limits",
+    5: "a joint communication error",
+    6: "a brake that is still on",
+    7: "a collision",
+    8: "overspeed while teaching",
+    9: "a joint error",
+    14: "an overheated controller",
+    15: "an overheated resistor",
+}
+_TEACHING = (11, 12, 13)
+
+
+class Arm:
+    """Opening it only listens. `take_control` powers it where it stands."""
+
+    def __init__(self, config: VistaPiperConfig) -> None:
+        self.config = config
+        self.in_control = False
+        self._lock = _claim(config)
+        try:
+            self.link = Link(config.can, config.simulated)
+        except BaseException:
+            self._lock.release()
+            raise
+        self._target, self._sent_at, self._warned_at = np.zeros(7), 0.0, -math.inf
+
+    def await_feedback(self) -> None:
+        if not wait_for(lambda: self.link.silence(frames.FEEDBACK) < _STALE_SECONDS, _CONNECT_SECONDS):
+            raise ConnectionError(
+                f"No arm answers on '{self.config.can}'. Check its power and cable, and that it is not a leader."
+            )
+        version = wait_for(self.link.firmware, _CONNECT_SECONDS)
+        if version is None:
+            raise ConnectionError(
+                "The arm does not tell its firmware version. Switch it off and on while it is parked."
+            )
+        name = "{}.{}-{}".format(*version)
+        if version < _OLDEST_FIRMWARE:
+            raise ConnectionError(f"Firmware {name} has other kinematics than ours. Upgrade it to 1.6-3 or later.")
+        if version >= _NEWER_FIRMWARE and not self.config.allow_newer_firmware:
+            raise ConnectionError(
+                f"For firmware {name} AgileX prescribes a newer interface than piper_sdk 0.6 has. To use this one "
+                "anyway, pass --robot.allow_newer_firmware=true."
+            )
+
+    def take_control(self) -> None:
+        if self.link.silence(frames.JOINT_TARGETS) < math.inf:
+            raise ConnectionError(
+                f"Something else is commanding the arm on '{self.config.can}'. Stop it, or if it is a leader arm, "
+                "pass --robot.leader_on_bus=true."
+            )
+        state = self.state()
+        self._target = state.clip(LOWER_LIMITS, UPPER_LIMITS)
+        if (excess := abs(state - self._target)[:6]).max() > 2 * _ARRIVED:
+            raise ConnectionError(f"{FEATURE_NAMES[excess.argmax()]} is beyond its limits. Move it back by hand.")
+        # The arm remembers an old target and goes to it once powered, so this one comes first.
+        self.link.send_joints(self._target[:6])
+        if not wait_for(self.link.sdk.EnablePiper, _ENABLE_SECONDS):
+            raise ConnectionError(
+                f"The arm's motors did not enable in {_ENABLE_SECONDS:g} s. Check its power and stop button."
+            )
+
+        def switch_mode() -> bool:
+            self.link.sdk.ModeCtrl(_CAN_CONTROL, _JOINT_MOVES, math.ceil(100 * self.config.max_speed / TOP_SPEED), 0)
+            self.link.send_joints(self._target[:6])
+            return self._status.ctrl_mode == _CAN_CONTROL
+
+        if not wait_for(switch_mode, _CONNECT_SECONDS):
+            raise ConnectionError("The arm stays in teaching mode. Park it, then switch it off and on.")
+        self.in_control, self._sent_at = True, time.monotonic()
+
+    def state(self) -> np.ndarray:
+        """Fresh, fault-free joints in degrees and gripper opening in millimetres."""
+        if not self._fresh():
+            raise ConnectionError(
+                f"Feedback from the arm stopped {self.link.silence(frames.FEEDBACK):.1f} s ago. Check the CAN cable."
+            )
+        code, flags = int(self._status.arm_status), self._status.err_code
+        if flags or (code and code not in _TEACHING):
+            joints = [joint + 1 for joint in range(6) if flags >> joint & 0x101]
+            raise ConnectionError(
+                f"The arm reports a fault: {_FAULTS.get(code, f'status {code}')}"
+                f"{f', in joints {joints}' if joints else ''}. "
+                "Support it before you clear the fault: a reset cuts its power."
+            )
+        if self.in_control and not (all(self.link.sdk.GetArmEnableStatus()) and self._status.ctrl_mode == _CAN_CONTROL):
+            raise ConnectionError("The arm was disabled or put in teaching mode. Check it, then connect again.")
+        return self.link.state()
+
+    def command(self, wanted: np.ndarray) -> np.ndarray:
+        """Send the nearest target (7,) within the limits, and return it."""
+        if not np.isfinite(wanted).all():
+            raise ValueError(f"The action holds NaN or infinity: {wanted}. Check the policy or teleoperator.")
+        state = self.state()
+        if not self.in_control:
+            return self._follow_leader(wanted)
+        now = time.monotonic()
+        target = limit_target(wanted, self._target, state, now - self._sent_at, self.config.max_speed)
+        self.link.send_joints(target[:6])
+        self.link.send_gripper(target[6], self.config.gripper_effort)
+        self._target, self._sent_at = target, now
+        if (gap := abs(wanted - target)[:6]).max() > _FAR and now > self._warned_at + 2:
+            self._warned_at = now
+            logger.warning("Limiting a jump of %.0f degrees in %s.", gap.max(), FEATURE_NAMES[gap.argmax()])
+        return target
+
+    def hold(self) -> np.ndarray:
+        """Stop where it is, keeping its grip. Without feedback it keeps its last target, at most a step away."""
+        if self.in_control and self._fresh():
+            self._target[:6] = self.link.state()[:6].clip(LOWER_LIMITS[:6], UPPER_LIMITS[:6])
+            self.link.send_joints(self._target[:6])
+        return self._target.copy() if self.in_control else self.link.state()
+
+    def move_slowly(self, goal: np.ndarray) -> None:
+        """Go to `goal` (7,) in a straight line in joint space, and wait to arrive."""
+        start, goal = self._target.copy(), goal.clip(LOWER_LIMITS, UPPER_LIMITS)
+        seconds = abs(goal - start)[:6].max() / min(_SLOW_SPEED, self.config.max_speed / 2)
+        for share in np.linspace(0, 1, 2 + int(50 * seconds)):
+            time.sleep(0.02)
+            self.command(np.append(start[:6] + share * (goal - start)[:6], goal[6]))
+        if not wait_for(lambda: abs(self.state() - goal)[:6].max() < _ARRIVED, 2.0):
+            self.hold()
+            raise ConnectionError(f"The arm did not reach {goal[:6].round()}, and is holding. Clear its way.")
+
+    def release(self) -> None:
+        """Park, and only then cut the motors' power."""
+        self.move_slowly(np.append(PARKED, self._target[6]))
+        self.in_control = False
+        self.link.sdk.DisableArm(7)
+        if not wait_for(lambda: not any(self.link.sdk.GetArmEnableStatus()), _ENABLE_SECONDS):
+            raise ConnectionError("The arm is parked, but its motors stay enabled. It is safe to switch it off.")
+
+    def close(self) -> None:
+        self.link.close()
+        self._lock.release()
+
+    @property
+    def _status(self) -> Any:
+        return self.link.sdk.GetArmStatus().arm_status
+
+    def _fresh(self) -> bool:
+        # The short wait lets the reader catch up if it was this process that stalled.
+        return wait_for(lambda: self.link.silence(frames.FEEDBACK) < _STALE_SECONDS, 0.05)
+
+    def _follow_leader(self, wanted: np.ndarray) -> np.ndarray:
+        if self.link.silence(frames.TARGETS) == math.inf or abs(wanted - self.link.leader_target())[:6].max() > _FAR:
+            raise ValueError(
+                "With --robot.leader_on_bus=true only that leader moves the arm, and this action is not its own. "
+                "Unplug the leader and remove the option."
+            )
+        return wanted
+
+
+def _claim(config: VistaPiperConfig) -> FileLock:
+    scope = f"process_{os.getpid()}_" if config.simulated else ""  # a virtual bus exists within one process
+    name = f"vista_piper_{scope}{Path(config.can).name}.lock"
+    lock = FileLock(Path(tempfile.gettempdir()) / name, mode=0o666, thread_local=False)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise ConnectionError(
+            f"Another program or env is connected to the arm on '{config.can}'. Stop it first."
+        ) from error
+    return lock

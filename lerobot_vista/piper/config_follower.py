@@ -1,0 +1,34 @@
+"""`--robot.type=vista_piper`"""
+
+from dataclasses import dataclass, field
+
+from lerobot.cameras import CameraConfig
+from lerobot.cameras.opencv import OpenCVCameraConfig  # noqa: F401  (so that every command knows the type)
+from lerobot.robots import RobotConfig
+
+TOP_SPEED = 180.0  # degrees a second: the slowest joint's
+
+
+@RobotConfig.register_subclass("vista_piper")
+@dataclass(kw_only=True)
+class VistaPiperConfig(RobotConfig):
+    # The CAN interface that the arm is on.
+    can: str = "can0"
+    cameras: dict[str, CameraConfig] = field(default_factory=dict)
+    # No joint target moves faster than this, in degrees a second of wall time.
+    max_speed: float = 90.0
+    # The gripper's torque, in newton metres: up to 5.
+    gripper_effort: float = 1.0
+    # A leader on this bus drives the arm directly, without our limits. We then only record it.
+    leader_on_bus: bool = False
+    # AgileX prescribes a newer SDK interface from firmware 1.8-8 on. This uses the present one anyway.
+    allow_newer_firmware: bool = False
+    # Talk to a simulated arm instead of a real one.
+    simulated: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.max_speed <= TOP_SPEED:
+            raise ValueError(f"max_speed is {self.max_speed}. Choose above 0 and up to {TOP_SPEED:g} degrees a second.")
+        if not 0 < self.gripper_effort <= 5:
+            raise ValueError(f"gripper_effort is {self.gripper_effort}. Choose above 0 and up to 5 newton metres.")

@@ -1,0 +1,16 @@
+"""`--teleop.type=vista_piper_leader`"""
+
+from dataclasses import dataclass
+
+from lerobot.teleoperators import TeleoperatorConfig
+
+
+@TeleoperatorConfig.register_subclass("vista_piper_leader")
+@dataclass(kw_only=True)
+class VistaPiperLeaderConfig(TeleoperatorConfig):
+    # The CAN interface that the leader is on: its own, or the follower's.
+    can: str = "can1"
+    # How long to wait for its first frames, in seconds.
+    timeout_s: float = 10.0
+    # Let a scripted expert move a simulated leader.
+    simulated: bool = False

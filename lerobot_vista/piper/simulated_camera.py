@@ -1,0 +1,53 @@
+"""A camera on the simulated table."""
+
+from typing import Any
+
+import numpy as np
+from lerobot.cameras import Camera
+
+from .config_simulated_camera import SimulatedCameraConfig
+
+
+class SimulatedCamera(Camera):
+    def __init__(self, config: SimulatedCameraConfig) -> None:
+        super().__init__(config)
+        self.view, self.use_depth, self._size = config.view, config.use_depth, (config.height, config.width)
+        self._table: Any = None
+
+    @property
+    def is_connected(self) -> bool:
+        return self._table is not None
+
+    @staticmethod
+    def find_cameras() -> list[dict[str, Any]]:
+        return []
+
+    def connect(self, warmup: bool = True) -> None:
+        from .simulated_table import simulated_table  # loads the simulator
+
+        table = simulated_table()
+        if self.view not in table.world.rig.cameras:
+            raise ValueError(f"The simulated table has no view {self.view!r}. Use {list(table.world.rig.cameras)}.")
+        self._table = table
+        self.read()  # the first frame is slow
+
+    def read(self) -> np.ndarray:
+        return self._render("render")
+
+    def async_read(self, timeout_ms: float = 200) -> np.ndarray:
+        return self.read()
+
+    def read_latest(self, max_age_ms: int = 500) -> np.ndarray:
+        return self.read()
+
+    def read_latest_depth(self, max_age_ms: int = 500) -> np.ndarray:
+        return self._render("render_depth")
+
+    def disconnect(self) -> None:
+        self._table = None
+
+    def _render(self, method: str) -> np.ndarray:
+        if self._table is None:
+            raise ConnectionError(f"the simulated view '{self.view}' is not connected")
+        with self._table.lock:
+            return getattr(self._table.world, method)(self.view, self._size)

@@ -1,0 +1,65 @@
+"""A camera's intrinsics and distortion, solved from sightings of the board."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..geometry.cameras import Size
+from .board import Sighting
+
+MIN_SIGHTINGS = 8
+_MIN_TILT_SPREAD = 5.0  # degrees
+_MAX_UNCERTAINTY = 0.01  # of the focal length
+_OUTLIER_FLOOR = 0.5  # pixels
+
+
+@dataclass(frozen=True)
+class Lens:
+    size: Size
+    intrinsics: np.ndarray  # (3, 3)
+    distortion: np.ndarray  # (K,), OpenCV's order
+
+    def project(self, camera_from_board: np.ndarray, points: np.ndarray) -> np.ndarray:
+        in_camera = points @ camera_from_board[:3, :3].T + camera_from_board[:3, 3]
+        return cv2.projectPoints(in_camera, np.zeros(3), np.zeros(3), self.intrinsics, self.distortion)[0][:, 0]
+
+    def locate(self, sighting: Sighting) -> np.ndarray:
+        """`camera_from_board` (4, 4)."""
+        lens = self.intrinsics, self.distortion
+        _, turn, shift = cv2.solvePnP(sighting.points, sighting.pixels, *lens, flags=cv2.SOLVEPNP_SQPNP)
+        return as_pose(np.concatenate(cv2.solvePnPRefineLM(sighting.points, sighting.pixels, *lens, turn, shift))[:, 0])
+
+
+def as_pose(vector: np.ndarray) -> np.ndarray:
+    """A rotation vector and a translation (6,) as a matrix (4, 4)."""
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(vector[:3])[0], vector[3:]
+    return pose
+
+
+def inliers(errors: np.ndarray) -> np.ndarray:
+    """Which sightings, by their errors in pixels, are in line with the rest."""
+    return errors <= max(3 * np.median(errors), _OUTLIER_FLOOR)
+
+
+def solve_lens(name: str, sightings: Sequence[Sighting], size: Size) -> Lens:
+    remedy = "Show it the board across its whole image, tilted by about 30 degrees in different directions."
+    for _ in range(2):  # the second pass goes without outliers
+        if len(sightings) < MIN_SIGHTINGS:
+            raise ValueError(
+                f"Camera '{name}' saw the board well {len(sightings)} times and needs {MIN_SIGHTINGS}. {remedy}"
+            )
+        points, pixels = ([getattr(s, part).astype(np.float32) for s in sightings] for part in ("points", "pixels"))
+        blank = np.zeros((3, 3)), np.zeros(5)
+        _, matrix, distortion, turns, _, deviations, _, errors = cv2.calibrateCameraExtended(
+            points, pixels, size[::-1], *blank, flags=cv2.CALIB_FIX_K3
+        )
+        sightings = [sighting for sighting, good in zip(sightings, inliers(errors[:, 0]), strict=True) if good]
+    normals = Rotation.from_rotvec(np.array(turns)[..., 0]).apply([0, 0, 1])
+    tilt_spread = np.degrees(np.linalg.norm(normals.std(0)))
+    if tilt_spread < _MIN_TILT_SPREAD or not deviations[:4].max() < _MAX_UNCERTAINTY * matrix[0, 0]:
+        raise ValueError(f"Camera '{name}' saw the board from too few directions to tell its focal length. {remedy}")
+    return Lens(size, matrix, distortion.flatten())

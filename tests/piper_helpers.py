@@ -1,0 +1,51 @@
+"""The simulated Piper, as commands name it and as a witness of how it moved."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+
+from lerobot_vista.piper.config_follower import VistaPiperConfig
+from lerobot_vista.piper.config_simulated_camera import SimulatedCameraConfig
+from lerobot_vista.piper.follower import VistaPiper
+
+VIEWS = ("left", "right", "wrist")
+LEADER = ["--teleop.type=vista_piper_leader", "--teleop.simulated=true"]
+
+
+def camera_flags(prefix, size=48, views=VIEWS, **options):
+    cameras = {v: {"type": "vista_simulated", "view": v, "width": size, "height": size, **options} for v in views}
+    return [f"--{prefix}.simulated=true", f"--{prefix}.cameras={json.dumps(cameras)}"]
+
+
+def robot_flags(size=48, views=VIEWS, **options):
+    return ["--robot.type=vista_piper", *camera_flags("robot", size, views, **options)]
+
+
+def piper(*views, **options):
+    cameras = {view: SimulatedCameraConfig(view=view) for view in views}
+    return VistaPiper(VistaPiperConfig(simulated=True, cameras=cameras, **options))
+
+
+def later(seconds, action):
+    threading.Timer(seconds, action).start()
+
+
+@contextmanager
+def witnessed(table, max_speed=120):
+    """Gives the joints at every simulated 10 ms. The arm must end at rest, and never fall or jump."""
+    poses, advance = [], table.arm.advance
+    table.arm.advance = lambda seconds: (advance(seconds), poses.append(table.world.state[:6]))
+    try:
+        yield poses
+        count = len(poses)
+        while len(poses) < count + 60:
+            time.sleep(0.05)
+    finally:
+        table.arm.advance = advance
+    path = np.array(poses)
+    assert not table.arm.has_fallen
+    assert abs(path[10:] - path[:-10]).max() <= max_speed / 10
+    assert abs(path[-1] - path[-10]).max() < 0.1

@@ -1,0 +1,179 @@
+"""The driver, through AgileX's unmodified SDK, against the simulated arm."""
+
+import threading
+import time
+
+import numpy as np
+import pytest
+from helpers import command
+from hypothesis import given
+from hypothesis import strategies as st
+from piper_helpers import piper, witnessed
+
+from lerobot_vista.piper import frames
+from lerobot_vista.piper.config_leader import VistaPiperLeaderConfig
+from lerobot_vista.piper.leader import VistaPiperLeader
+from lerobot_vista.piper.limits import limit_target
+from lerobot_vista.piper.link import Link
+from lerobot_vista.rig.piper import FEATURE_NAMES, LOWER_LIMITS, UPPER_LIMITS
+
+
+def action(values):
+    return dict(zip(FEATURE_NAMES, map(float, values), strict=True))
+
+
+def drive(robot, goal, seconds):
+    for _ in range(round(seconds * 30)):
+        sent = robot.send_action(action(goal))
+        time.sleep(1 / 30)
+    return sent
+
+
+@given(st.integers(0, 10_000), st.floats(0, 100))
+def test_no_target_leaves_the_limits_or_outruns_the_speed(seed, seconds):
+    rng = np.random.default_rng(seed)
+    last, measured = rng.uniform(LOWER_LIMITS, UPPER_LIMITS, (2, 7))
+    target = limit_target(rng.normal(0, 500, 7), last, measured, seconds, speed=90)
+    assert (target >= LOWER_LIMITS).all() and (target <= UPPER_LIMITS).all()
+    assert abs(target - last)[:6].max() <= 90 * min(seconds, 0.125) + 1e-9
+
+
+def test_connecting_and_disconnecting_leave_the_arm_powered_where_it_stood(table):
+    start, threads = table.world.state, threading.active_count()
+    with witnessed(table) as poses:
+        for _ in range(2):
+            with piper("left") as robot:
+                observation = robot.get_observation()
+    assert abs(np.array(poses) - start[:6]).max() < 0.1
+    assert table.arm.enabled
+    assert threading.active_count() == threads
+    assert observation.keys() == robot.observation_features.keys()
+    assert observation["left_depth"].shape == (96, 96, 1)
+    np.testing.assert_allclose([observation[name] for name in FEATURE_NAMES], start, atol=0.1)
+
+
+def test_the_simulated_arm_falls_when_reset(table):
+    with piper() as robot:
+        height = table.world.data.site("gripper").xpos[2]
+        robot.arm.link.sdk.ResetPiper()
+        time.sleep(0.6)
+        with pytest.raises(ConnectionError, match="disabled"):
+            robot.get_observation()
+    assert table.arm.has_fallen
+    assert table.world.data.site("gripper").xpos[2] < height - 0.05
+
+
+def test_a_jump_of_90_degrees_becomes_a_glide_and_the_sent_action_is_returned(table, caplog):
+    with witnessed(table, max_speed=55), piper(max_speed=45) as robot:
+        goal = table.world.state + np.array([90, 0, 0, 0, 0, 0, 999])
+        time.sleep(0.5)
+        first = robot.send_action(action(goal))
+        assert first["joint_1.pos"] < goal[0] - 84
+        assert first["gripper.pos"] == 70
+        time.sleep(0.05)
+        np.testing.assert_allclose(table.arm.target, list(first.values()), atol=1e-3)
+        assert drive(robot, goal, 2.5)["joint_1.pos"] == pytest.approx(goal[0])
+    assert "jump of 8" in caplog.text and "joint_1.pos" in caplog.text
+
+
+def unplug(robot):
+    robot.arm.link.sdk.GetCanBus().send_bus.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda table, _: table.arm.dropped_frames.update(frames.FEEDBACK), "Feedback from the arm stopped"),
+        (lambda table, _: table.arm.dropped_frames.add(frames.JOINTS[1]), "Feedback from the arm stopped"),
+        (lambda table, _: setattr(table.arm, "status", 7), "fault: a collision"),
+        (lambda table, _: setattr(table.arm, "fault_flags", 0x0400), r"in joints \[3\]"),
+        (lambda _, robot: robot.cameras["left"].disconnect(), "Camera 'left' gives no frames"),
+        (lambda _, robot: unplug(robot), "could not be sent"),
+        (lambda _, robot: robot.send_action(action([np.nan] * 7)), "NaN"),
+        (lambda _, robot: robot.send_action({"Joint_1.pos": 0}), "needs exactly"),
+    ],
+)
+def test_a_fault_in_mid_motion_names_its_cause_and_the_arm_holds(table, fault, message):
+    with witnessed(table) as poses, piper("left") as robot:
+        goal = table.world.state + np.array([140, 0, 0, 0, 0, 0, 0])
+        drive(robot, goal, 0.2)
+        with pytest.raises((ConnectionError, ValueError), match=message):
+            fault(table, robot)
+            for _ in range(30):
+                robot.get_observation()
+                drive(robot, goal, 1 / 30)
+        stopped = table.world.state[0]
+        if "sent" not in message:
+            drive(robot, goal, 0.3)
+    assert table.arm.enabled
+    assert abs(poses[-1][0] - stopped) < 12 < goal[0] - stopped
+
+
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [
+        ({"dropped_frames": set(frames.FEEDBACK)}, "No arm answers on 'can0'"),
+        ({"firmware": "S-V1.5-2"}, "Firmware 1.5-2.*Upgrade"),
+        ({"firmware": "S-V1.8-10"}, "1.8-10.*allow_newer_firmware"),
+        ({"refuses_to_enable": True}, "did not enable in 5 s"),
+        ({"status": 1}, "emergency stop"),
+    ],
+)
+def test_connecting_refuses_an_arm_that_is_not_ready(table, trouble, message):
+    vars(table.arm).update(trouble)
+    robot = piper()
+    with witnessed(table, max_speed=1), pytest.raises(ConnectionError, match=message):
+        robot.connect()
+    assert not robot.is_connected and not table.arm.enabled
+
+
+def test_a_missing_can_interface_is_named():
+    with pytest.raises(ConnectionError, match="'vista_none' cannot be opened"):
+        Link("vista_none", simulated=False)
+
+
+def test_only_one_program_reaches_the_arm(table):
+    with piper(), pytest.raises(ConnectionError, match="Another program"):
+        piper().connect()
+
+
+def test_a_hold_stops_the_arm_and_the_next_action_moves_it_on(table):
+    with piper() as robot:
+        goal = table.world.state + np.array([60, 0, 0, 0, 0, 0, 0])
+        drive(robot, goal, 0.2)
+        robot.hold()
+        time.sleep(0.4)
+        assert table.world.state[0] < goal[0] - 20
+        drive(robot, goal, 1.2)
+        assert table.world.state[0] == pytest.approx(goal[0], abs=1)
+
+
+def test_a_leader_on_the_followers_bus_is_recorded_but_never_fought(table):
+    with VistaPiperLeader(VistaPiperLeaderConfig(can="can0", simulated=True)) as leader:
+        with pytest.raises(ConnectionError, match="leader_on_bus"):
+            piper().connect()
+        with piper(leader_on_bus=True) as robot:
+            unplug(robot)  # so that any send would raise
+            assert robot.send_action(led := leader.get_action()) == led
+            with pytest.raises(ValueError, match="only that leader"):
+                robot.send_action(action([100] * 7))
+
+
+def test_a_silent_leader_is_not_taken_for_one_at_zero(table, monkeypatch):
+    monkeypatch.setattr(table, "plug_leader", lambda _: None)
+    with pytest.raises(ConnectionError, match="No leader is heard"):
+        VistaPiperLeader(VistaPiperLeaderConfig(simulated=True, timeout_s=0.2)).connect()
+
+
+def test_release_parks_slowly_before_it_cuts_the_power(table, monkeypatch):
+    flags = ["release", "--robot.type=vista_piper", "--robot.simulated=true"]
+    monkeypatch.setattr("builtins.input", lambda _: "")
+    with pytest.raises(SystemExit, match="Nothing was done"):
+        command("lerobot-vista", *flags)
+    monkeypatch.setattr("builtins.input", lambda _: "yes")
+    with witnessed(table, max_speed=40) as poses:
+        command("lerobot-vista", *flags)
+        poses_at_release = len(poses)
+        table.arm.advance = lambda _: poses.append(poses[poses_at_release - 1])  # the model has no rests to lie on
+    assert not table.arm.enabled
+    assert abs(poses[poses_at_release - 1][:3]).max() < 3

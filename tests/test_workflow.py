@@ -1,0 +1,245 @@
+"""The guide's commands, through AgileX's SDK and the simulated arm."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from helpers import BIN, ROOT, TINY_VLA, command, train
+from lerobot.datasets import LeRobotDataset
+from PIL import Image
+from piper_helpers import LEADER, camera_flags, later, robot_flags, witnessed
+from plyfile import PlyData
+
+from lerobot_vista import Rig
+from lerobot_vista.piper import frames
+from lerobot_vista.piper.simulated_table import simulated_table
+from lerobot_vista.rig.piper import FEATURE_NAMES
+from lerobot_vista.sim.cameras import tabletop_rig
+
+ENV = ["--env.type=vista_piper", "--env.instruction=Put the sponge on the plate.", "--env.episode_s=0.5"]
+
+
+def record(root, size=48, episodes=2):
+    dataset = [
+        "--dataset.repo_id=test/sponge",
+        f"--dataset.root={root}",
+        "--dataset.fps=10",
+        "--dataset.push_to_hub=false",
+    ]
+    times = [f"--dataset.num_episodes={episodes}", "--dataset.episode_time_s=1", "--dataset.reset_time_s=0.1"]
+    task = ["--dataset.single_task=Put the sponge on the plate.", "--dataset.video=false", "--play_sounds=false"]
+    command("lerobot-record", *robot_flags(size), *LEADER, *dataset, *times, *task)
+
+
+def rollout(checkpoint, rig, *flags, size=48):
+    policy = [f"--policy.path={checkpoint}", f"--policy.rig={rig}", "--task=Put the sponge on the plate."]
+    command("lerobot-rollout", *robot_flags(size), *policy, "--fps=10", "--play_sounds=false", *flags)
+
+
+def evaluate(checkpoint, rig, output, *flags, size=48):
+    policy = [f"--policy.path={checkpoint}", f"--policy.rig={rig}", f"--output_dir={output}", "--eval.n_episodes=2"]
+    command(
+        "lerobot-eval", *policy, *ENV, *camera_flags("env.robot", size), "--env.fps=10", "--eval.batch_size=1", *flags
+    )
+    return json.loads((output / "eval_info.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def own_signal_handlers():
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+    handlers = {number: signal.getsignal(number) for number in numbers}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+@pytest.fixture
+def keyboard(monkeypatch):
+    """Gives a function that types on standard input."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as stdin, os.fdopen(writing, "w", buffering=1) as keys:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield keys.write
+
+
+def test_calibrate_record_attach_check_train_rollout_and_evaluate(table, tmp_path):
+    rig, size = tmp_path / "rig.json", 480
+    command("lerobot-vista", "calibrate", *robot_flags(size, use_depth=False), *LEADER, f"--rig={rig}", "--count=10")
+    for name, camera in Rig.load(rig).cameras.items():
+        torch.testing.assert_close(
+            camera.mount_from_camera, tabletop_rig(size).cameras[name].mount_from_camera, atol=0.01, rtol=0
+        )
+
+    table.close()  # as between two commands
+    record(tmp_path / "recorded", size)
+    dataset = ["--repo_id=test/sponge", f"--root={tmp_path / 'recorded'}"]
+    command("lerobot-vista", "attach", *dataset, f"--rig={rig}", f"--output_root={tmp_path / 'attached'}")
+    command(
+        "lerobot-vista", "check", dataset[0], f"--root={tmp_path / 'attached'}", f"--overlay={tmp_path / 'check.png'}"
+    )
+    checkpoint = train(tmp_path / "attached", tmp_path / "run", *TINY_VLA, "--steps=4")
+    rollout(checkpoint, rig, "--duration=1", "--return_to_initial_position=false", size=size)
+    assert (
+        evaluate(checkpoint, rig, tmp_path / "eval", "--env.unattended=true", size=size)["overall"]["n_episodes"] == 2
+    )
+    simulated_table().close()
+
+
+def test_teleoperating_and_replaying_move_the_arm(table, dataset):
+    with witnessed(table) as poses:
+        command("lerobot-teleoperate", *robot_flags(views=()), *LEADER, "--teleop_time_s=1")
+    assert abs(poses[-1] - poses[0]).max() > 10
+    with witnessed(table) as poses:
+        command(
+            "lerobot-replay",
+            *robot_flags(views=()),
+            "--dataset.repo_id=a/b",
+            f"--dataset.root={dataset}",
+            "--dataset.episode=0",
+            "--play_sounds=false",
+        )
+    episode = LeRobotDataset("a/b", dataset, episodes=[0])
+    np.testing.assert_allclose(poses[-1], episode[len(episode) - 1]["action"][:6], atol=10)
+
+
+def test_episodes_recorded_before_feedback_is_lost_still_open_and_take_a_rig(table, dataset, tmp_path, monkeypatch):
+    save = LeRobotDataset.save_episode
+    monkeypatch.setattr(
+        LeRobotDataset, "save_episode", lambda d: (save(d), table.arm.dropped_frames.update(frames.JOINTS))
+    )
+    with witnessed(table), pytest.raises(ConnectionError, match="Feedback from the arm stopped"):
+        record(tmp_path / "recorded")
+    assert LeRobotDataset("a/b", tmp_path / "recorded").num_episodes == 1
+
+    files = {path: path.read_bytes() for path in (tmp_path / "recorded").rglob("*") if path.is_file()}
+    flags = ["attach", "--repo_id=a/b", f"--root={tmp_path / 'recorded'}", f"--output_root={tmp_path / 'copy'}"]
+    tabletop_rig(64).save(tmp_path / "other.json")
+    with pytest.raises(SystemExit, match="calibrated at 64x64"):
+        command("lerobot-vista", *flags, f"--rig={tmp_path / 'other.json'}")
+    command("lerobot-vista", *flags, f"--rig={dataset / 'rig.json'}")
+    with pytest.raises(SystemExit, match="exists"):
+        command("lerobot-vista", *flags, f"--rig={dataset / 'rig.json'}")
+    assert files == {path: path.read_bytes() for path in (tmp_path / "recorded").rglob("*") if path.is_file()}
+    frame = LeRobotDataset("a/b", tmp_path / "copy")[5]
+    expected = tabletop_rig(48).base_from_camera("wrist", frame["observation.state"], FEATURE_NAMES)
+    torch.testing.assert_close(frame["observation.base_from_camera.wrist"], expected.flatten())
+
+
+@pytest.mark.parametrize("stop", ["ctrl-c", "policy error"])
+def test_rollout_does_not_sweep_the_arm_home_after_a_stop(table, checkpoint, dataset, monkeypatch, capfd, stop):
+    start, stopped = table.world.state[0], []
+
+    def turn(policy, batch):
+        if table.world.state[0] > start + 15 and not stopped:
+            stopped.append(table.world.state[0])
+            if stop == "policy error":
+                raise RuntimeError("out of memory")
+            later(0.02, lambda: os.kill(os.getpid(), signal.SIGINT))
+        return batch["observation.vista.hold_action"] + torch.tensor([0.3, 0, 0, 0, 0, 0, 0])
+
+    monkeypatch.setattr("lerobot_vista.VistaVLAPolicy.select_action", turn)
+    with witnessed(table) as poses, nullcontext() if stop == "ctrl-c" else pytest.raises(RuntimeError, match="memory"):
+        rollout(checkpoint, dataset / "rig.json")
+    assert table.arm.enabled
+    assert -1 < poses[-1][0] - stopped[0] < 10
+    assert {"ctrl-c": "Ctrl-C was pressed", "policy error": "an error is being handled"}[stop] in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--env.fps=30", "trained at 10 Hz.*--env.fps=10"), ("--eval.batch_size=2", "cannot share one arm")],
+)
+def test_a_wrong_rate_or_several_envs_never_reach_the_arm(table, checkpoint, dataset, tmp_path, flag, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate(checkpoint, dataset / "rig.json", tmp_path, flag)
+    with pytest.raises(ValueError, match=r"trained at 10 Hz.*--fps=10"):
+        rollout(checkpoint, dataset / "rig.json", "--fps=30")
+    assert not table.arm.enabled
+
+
+def test_a_policy_from_another_plugins_dataset_never_reaches_the_arm(table, checkpoint, dataset):
+    names = [*(f"joint{number}.pos" for number in range(1, 7)), "gripper.pos"]
+    with pytest.raises(ValueError, match="units may not be those of our Piper"):
+        rollout(checkpoint, dataset / "rig.json", f"--policy.action_names={json.dumps(names)}")
+    assert not table.arm.enabled
+
+
+def test_training_never_reaches_the_arm(dataset, tmp_path):
+    with pytest.raises(ValueError, match="must not move a real arm"):
+        train(dataset, tmp_path / "run", *TINY_VLA, *ENV, "--steps=4")
+
+
+def test_the_operator_judges_each_trial_and_meets_the_same_layouts_again(
+    table, checkpoint, dataset, tmp_path, keyboard
+):
+    layouts = tmp_path / "layouts"
+    keyboard("\n\ns\n\n\nf\n")
+    info = evaluate(checkpoint, dataset / "rig.json", tmp_path / "first", f"--env.layouts={layouts}")
+    assert [episode["success"] for episode in info["per_task"][0]["metrics"]["per_episode"]] == [True, False]
+    assert {path.name for path in (layouts / "piper").iterdir()} == {"1000.png", "1001.png"}
+
+    table.scatter(np.random.default_rng(5))
+    keyboard("\n\n?\ns\n\n")
+    later(4, lambda: table.arm.dropped_frames.add(frames.STATUS))
+    with pytest.raises(ConnectionError, match="Feedback"):
+        evaluate(checkpoint, dataset / "rig.json", tmp_path / "second", f"--env.layouts={layouts}")
+    assert json.loads((tmp_path / "second/trials.jsonl").read_text())["success"]
+    overlay, saved = (np.asarray(Image.open(layouts / "piper" / name), int) for name in ("overlay.png", "1001.png"))
+    assert 0 < abs(overlay - saved).max() <= 128
+
+
+def test_a_policy_server_drives_the_arm(table, checkpoint, dataset, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        endpoint = f"tcp/127.0.0.1:{probe.getsockname()[1]}"
+    server = yaml.safe_load((ROOT / "examples/policy_server.yaml").read_text())
+    server["model"] = {"repo_or_path": str(checkpoint), "device": "cpu"}
+    server["zenoh"]["listen_endpoints"] = [endpoint]
+    for feature in server["features"][1:]:
+        feature["shape"] = [48, 48, 3]
+    (tmp_path / "server.yaml").write_text(yaml.safe_dump(server))
+    words = [BIN / "lerobot-policy-server", f"--config_path={tmp_path / 'server.yaml'}"]
+    environment = os.environ | {"VISTA_RIG": str(dataset / "rig.json"), "OMP_NUM_THREADS": "1"}
+    with subprocess.Popen(words, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("Deployment warmed" in line for line in process.stderr)
+            remote = ["--inference.type=remote", f"--inference.endpoint={endpoint}", "--inference.deployment=vista"]
+            remote += [f"--inference.semantics={server['semantics']}", "--inference.refill_seconds=0.2"]
+            with witnessed(table) as poses:
+                command(
+                    "lerobot-rollout",
+                    *robot_flags(use_depth=False),
+                    *remote,
+                    "--fps=10",
+                    "--duration=2",
+                    "--task=lift",
+                    "--return_to_initial_position=false",
+                    "--play_sounds=false",
+                )
+        finally:
+            process.terminate()
+    assert abs(np.array(poses) - poses[0]).max() > 1
+
+
+def test_view_logs_every_layer_and_exports_a_standard_ply(checkpoint, dataset, tmp_path):
+    flags = [f"--checkpoint={checkpoint}", "--repo_id=a/b", f"--root={dataset}", "--stride=20"]
+    command("lerobot-vista", "view", *flags, f"--save={tmp_path / 'a.rrd'}", f"--ply={tmp_path / 'a.ply'}")
+    listing = subprocess.run(
+        [BIN / "rerun", "rrd", "print", tmp_path / "a.rrd"], capture_output=True, text=True, check=True
+    )
+    for entity in ("cameras/left", "cameras/right", "gaussians", "tokens", "attention"):
+        assert f"/world/{entity}" in listing.stdout
+
+    vertices = PlyData.read(tmp_path / "a.ply")["vertex"]
+    assert len(vertices) == 2 * 32 * 32
+    assert np.median(np.exp(vertices["scale_0"])) < 0.03 and np.median(vertices["opacity"]) > 1
+    image = LeRobotDataset("a/b", dataset)[0]["observation.images.left"]
+    assert (0.5 + 0.2821 * vertices["f_dc_0"][:1024]).mean() == pytest.approx(image[0].mean().item(), abs=0.05)
