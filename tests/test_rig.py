@@ -46,7 +46,7 @@ def test_a_rig_file_survives_a_round_trip(rig_file, encoding):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda rig: rig.update(version=2), "Upgrade"),
+        (lambda rig: rig.update(version=2), "upgrade"),
         (lambda rig: rig.pop("arm"), "needs an 'arm'"),
         (lambda rig: rig["arm"].update(unit="turns"), "unit"),
         (lambda rig: rig["cameras"]["left"].pop("intrinsics"), "lacks the entry 'intrinsics'"),

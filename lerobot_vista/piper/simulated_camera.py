@@ -44,6 +44,9 @@ class SimulatedCamera(Camera):
         return self._render("render_depth")
 
     def disconnect(self) -> None:
+        if self._table is not None:
+            with self._table.lock:
+                self._table.world.close()  # at exit EGL is already gone; another camera's next frame reopens it
         self._table = None
 
     def _render(self, method: str) -> np.ndarray:

@@ -105,11 +105,13 @@ class Rig:
             if content["version"] != FORMAT_VERSION:
                 raise ValueError(
                     f"its version is {content['version']!r} and this release reads version {FORMAT_VERSION}. "
-                    "Upgrade lerobot_policy_vista."
+                    "Write it as a plain number, or upgrade lerobot_policy_vista."
                 )
             _check_entries(content, {"version", "cameras", "arm"}, "the rig")
             cameras = {name: _read_camera(name, entry) for name, entry in content["cameras"].items()}
             return cls(cameras, _read_arm(content["arm"]) if "arm" in content else None)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"Rig file {path} is not plain JSON: {error}. Remove comments and stray text.") from error
         except KeyError as error:
             raise ValueError(f"Rig file {path} lacks the entry {error}. See docs/conventions.md.") from error
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -139,7 +141,10 @@ def _check_entries(entry: dict[str, Any], known: set[str], owner: str) -> None:
 
 def _read_numbers(entry: dict[str, Any], key: str, side: int | None = None) -> Tensor:
     """A list of numbers, or with `side` a square matrix, written nested or flat."""
-    values = torch.tensor(entry[key], dtype=torch.float64).flatten()
+    try:
+        values = torch.tensor(entry[key], dtype=torch.float64).flatten()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"'{key}' must hold only numbers, without quotes, in rows of one length.") from error
     if not values.isfinite().all():
         raise ValueError(f"'{key}' holds NaN or infinity.")
     if side is not None and len(values) != side * side:
@@ -152,6 +157,8 @@ def _read_camera(name: str, entry: dict[str, Any]) -> RigCamera:
     _check_entries(entry, {"width", "height", "intrinsics", "distortion", *poses}, f"camera '{name}'")
     if len(poses & entry.keys()) != 1:
         raise ValueError(f"camera '{name}' needs exactly one of {sorted(poses)}.")
+    if not all(isinstance(entry[side], int | float) and entry[side] in range(1, 2**16) for side in ("width", "height")):
+        raise ValueError(f"the width and height of camera '{name}' must be whole numbers of pixels.")
     mount = "base" if "base_from_camera" in entry else "flange"
     return RigCamera(
         size=(int(entry["height"]), int(entry["width"])),
