@@ -13,6 +13,7 @@ from .agreement import Scene
 _MIN_OVERLAP = 0.25
 _MIN_AGREEMENT = 0.01
 _BETTER = 1.3  # how much more a repair must agree
+_WORTHWHILE = 1.02  # and a small move
 _TABLETOP_RANGE = 0.7  # metres
 _MAX_SHIFT, _MAX_TURN = 0.006, 0.6  # metres and degrees at that range
 _DEPTH_FACTORS = (1000, 100, 10, 4, 0.25, 0.1, 0.01, 0.001)
@@ -115,7 +116,9 @@ def _bumped(scene: Scene, names: Sequence[str]) -> str | None:
     scale = max(depths[depths > 0].median().item() / _TABLETOP_RANGE, 1)
     turn, shift = np.degrees(np.linalg.norm(move[:3])), np.linalg.norm(move[3:])
     # Depth noise, and with it the least shift that can be told, grows with the square of range.
-    if turn < _MAX_TURN * scale and shift < _MAX_SHIFT * scale**2:
+    slight = turn < _MAX_TURN * scale and shift < _MAX_SHIFT * scale**2
+    # A fit can also wander where the pictures say little, above all without depth. Then it gains nothing.
+    if slight or scores.max() < _WORTHWHILE * scene.agreement():
         return None
     # Moving another camera can explain the pictures nearly as well, above all with two cameras or without depth.
     good_enough = scores.max() - 0.25 * abs(scores.max() - scene.agreement())
