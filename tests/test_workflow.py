@@ -70,7 +70,7 @@ def keyboard(monkeypatch):
         yield keys.write
 
 
-def test_calibrate_record_attach_check_train_rollout_and_evaluate(table, tmp_path):
+def test_calibrate_check_record_attach_train_rollout_and_evaluate(table, tmp_path):
     rig, size = tmp_path / "rig.json", 480
     command("lerobot-vista", "calibrate", *robot_flags(size, use_depth=False), *LEADER, f"--rig={rig}", "--count=10")
     for name, camera in Rig.load(rig).cameras.items():
@@ -79,12 +79,10 @@ def test_calibrate_record_attach_check_train_rollout_and_evaluate(table, tmp_pat
         )
 
     table.close()  # as between two commands
+    command("lerobot-vista", "check", *robot_flags(size), f"--rig={rig}", f"--overlay={tmp_path / 'check.png'}")
     record(tmp_path / "recorded", size)
     dataset = ["--repo_id=test/sponge", f"--root={tmp_path / 'recorded'}"]
     command("lerobot-vista", "attach", *dataset, f"--rig={rig}", f"--output_root={tmp_path / 'attached'}")
-    command(
-        "lerobot-vista", "check", dataset[0], f"--root={tmp_path / 'attached'}", f"--overlay={tmp_path / 'check.png'}"
-    )
     checkpoint = train(tmp_path / "attached", tmp_path / "run", *TINY_VLA, "--steps=4")
     rollout(checkpoint, rig, "--duration=1", "--return_to_initial_position=false", size=size)
     assert (
@@ -178,7 +176,7 @@ def test_training_never_reaches_the_arm(dataset, tmp_path):
 
 
 def test_the_operator_judges_each_trial_and_meets_the_same_layouts_again(
-    table, checkpoint, dataset, tmp_path, keyboard
+    table, checkpoint, dataset, tmp_path, keyboard, monkeypatch
 ):
     layouts = tmp_path / "layouts"
     keyboard("\n\ns\n\n\nf\n")
@@ -188,7 +186,14 @@ def test_the_operator_judges_each_trial_and_meets_the_same_layouts_again(
 
     table.scatter(np.random.default_rng(5))
     keyboard("\n\n?\ns\n\n")
-    later(4, lambda: table.arm.dropped_frames.add(frames.STATUS))
+    blend = Image.blend
+
+    def fail_during_the_second_layout(*arguments):
+        if (tmp_path / "second/trials.jsonl").exists():
+            table.arm.dropped_frames.add(frames.STATUS)
+        return blend(*arguments)
+
+    monkeypatch.setattr(Image, "blend", fail_during_the_second_layout)
     with pytest.raises(ConnectionError, match="Feedback"):
         evaluate(checkpoint, dataset / "rig.json", tmp_path / "second", f"--env.layouts={layouts}")
     assert json.loads((tmp_path / "second/trials.jsonl").read_text())["success"]
