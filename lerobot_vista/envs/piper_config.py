@@ -4,16 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 from lerobot.envs import EnvConfig
 
 from ..piper.config_follower import VistaPiperConfig
 from ..policies.command import evaluation_options, training_options
-from .tabletop_config import piper_settings
+from .registration import piper_settings, register_env
 
-GYM_ID = "lerobot_vista/Piper-v0"
-
-gym.register(GYM_ID, "lerobot_vista.envs.piper:PiperEnv", order_enforce=False, disable_env_checker=True)
+GYM_ID = register_env("Piper", "lerobot_vista.envs.piper:PiperEnv")
 
 
 @EnvConfig.register_subclass("vista_piper")

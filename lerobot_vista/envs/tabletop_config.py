@@ -3,15 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
 from lerobot.envs import EnvConfig
 
-from ..rig.piper import FEATURE_NAMES
+from .registration import piper_settings, register_env
 
-GYM_ID = "lerobot_vista/Tabletop-v0"
-
-# Any wrapper would hide `task_description`, and LeRobot would silently use the task's name as the instruction.
-gym.register(GYM_ID, "lerobot_vista.envs.tabletop:TabletopEnv", order_enforce=False, disable_env_checker=True)
+GYM_ID = register_env("Tabletop", "lerobot_vista.envs.tabletop:TabletopEnv")
 
 
 @EnvConfig.register_subclass("vista_tabletop")
@@ -28,18 +24,3 @@ class TabletopEnvConfig(EnvConfig):
 
     def sim_settings(self) -> dict[str, Any]:
         return piper_settings(self, GYM_ID, {"task": self.task, "image_size": self.image_size})
-
-
-def piper_settings(config: EnvConfig, gym_id: str, gym_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """LeRobot's description of a Gymnasium env that commands a Piper's joints."""
-    return {
-        "type": "gym",
-        "task": config.task,
-        "fps": config.fps,
-        "control_mode": "position",
-        "semantics": "vista-piper-position-v1",
-        "state_names": FEATURE_NAMES,
-        "action_names": FEATURE_NAMES,
-        "robot_type": "vista_piper",
-        "kwargs": {"gym_id": gym_id, "gym_kwargs": gym_kwargs},
-    }
