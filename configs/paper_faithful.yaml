@@ -4,9 +4,13 @@ policy:
   type: vistavla
   preset: paper
   token_centers: false
+  token_language: false
   token_colors: false
   wrist_dropout: 0
+  scene_warp: 0
   gripper_pose: false
+  restage_shift: 0
+  restage_lift: 0
   merge_locality: 0
   merge_window: 0
   relative_actions: false

@@ -14,7 +14,8 @@ from ..field.render import gsplat_runs, rasterize_with_gsplat
 from ..policies.base import batch_views
 from ..tokens import merge_tokens
 from ..training.phases import Phase
-from ..vla.planner import Planner, as_tensors, resolve_precision, scene_tokens
+from ..vla.planner import Planner, as_tensors, resolve_precision
+from ..vla.scene import pooled_tokens, reduced, scene_tokens
 from .timing import Cases
 from .workloads import Workload
 
@@ -54,9 +55,8 @@ def stages(work: Workload) -> Cases:
 
     cases: Cases = {"frames and processors": run(prepare)}
     if planner.field is not None:
-        cases["field"] = run(planner.field.pooled, views)
-        merge = partial(merge_tokens, locality=policy.config.merge_locality, window=policy.config.merge_window)
-        cases["merge"] = run(merge, *run(planner.field.pooled, views)(), policy.config.merge_target)
+        cases["field"] = run(pooled_tokens, planner.field, views, policy.config)
+        cases["merge"] = run(reduced, *cases["field"](), policy.config)
     if inputs.images is not None:
         cases["vision tower"] = run(vla.backbone.embed_images, inputs.images)
     return cases | {name: run(module, *calls[module]) for name, module in modules.items() if module in calls}

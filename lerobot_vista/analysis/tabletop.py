@@ -19,10 +19,8 @@ from ..field import render
 from ..geometry import Views
 from ..geometry.resample import resize_depth
 from ..policies.base import VistaPolicy, batch_views
-from ..sim.cameras import tabletop_rig
 from ..sim.demonstrations import demonstrate, observe
-from ..sim.tasks import make_task
-from ..sim.world import World
+from ..sim.table import Table
 from ..tokens import Tokens
 from .checkpoint import open_checkpoint
 
@@ -34,14 +32,14 @@ _FRAME_STRIDE = 5
 def unseen_views(preprocessor: Any, cameras: list[str], episodes: int) -> Iterator[tuple[Views, Tensor]]:
     """Every fifth frame of new expert episodes: its views (1, V), and a mask (C, H, W) of the arm and objects."""
     env = TabletopEnvConfig()
-    task = make_task(env.task)
-    with closing(World(tabletop_rig(env.image_size), task.objects)) as world:
+    with closing(Table(env.task, env.image_size)) as table:
+        world = table.world
         for seed in range(FIRST_SEED, FIRST_SEED + episodes):
-            for tick, _ in enumerate(demonstrate(world, task, np.random.default_rng(seed))):
+            for tick, _ in enumerate(demonstrate(table, np.random.default_rng(seed))):
                 if tick % _FRAME_STRIDE:
                     continue
                 arrays = {key: np.ascontiguousarray(value) for key, value in observe(world, depth=True).items()}
-                frame = prepare_observation_for_inference(arrays, torch.device("cpu"), task.instruction)
+                frame = prepare_observation_for_inference(arrays, torch.device("cpu"), table.instruction)
                 views = batch_views(preprocessor(frame | {keys.FRAME: torch.tensor([tick])}))
                 moving = torch.tensor(np.stack([world.render_moving(camera) for camera in cameras]))
                 yield views, resize_depth(moving.float(), views.cameras.size).bool()
@@ -81,9 +79,9 @@ def success_with_swapped_tokens(checkpoint: Path, episodes: int) -> float:
     """Percent success on lerobot-eval's episodes when each reads the merged Gaussians of another."""
     policy, preprocessor, postprocessor = open_checkpoint(checkpoint)
 
-    def swap(_: object, inputs: tuple[Tokens, Tensor]) -> tuple[Tokens, Tensor]:
-        tokens, base_from_gripper = inputs
-        return Tokens(*(part.roll(1, 0) for part in vars(tokens).values())), base_from_gripper
+    def swap(_: object, inputs: tuple) -> tuple:
+        tokens, *others = inputs
+        return Tokens(*(part.roll(1, 0) for part in vars(tokens).values())), *others
 
     policy.vla.decoder.register_forward_pre_hook(swap)
     config = TabletopEnvConfig()

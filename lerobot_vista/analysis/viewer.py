@@ -1,5 +1,6 @@
 """A frame's cameras, Gaussians, merged tokens and query attention, logged to Rerun."""
 
+from dataclasses import replace
 from typing import Any
 
 import rerun as rr
@@ -7,11 +8,11 @@ import torch
 from matplotlib import colormaps
 from torch import Tensor
 
-from ..data import keys
 from ..field import Gaussians
 from ..policies.base import VistaPolicy, batch_views
 from ..policies.modeling_vista import VistaVLAPolicy
-from ..vla.planner import scene_tokens
+from ..tokens import QueryDecoder
+from ..vla.scene import scene_tokens
 
 
 @torch.no_grad()
@@ -35,7 +36,7 @@ def log_frame(recording: rr.RecordingStream, policy: VistaPolicy, batch: dict[st
             one.centers.numpy(force=True), colors=_bytes(one.colors), radii=one.scales.mean(1).numpy(force=True)
         ),
     )
-    if isinstance(policy, VistaVLAPolicy) and policy.vla.decoder is not None:
+    if isinstance(policy, VistaVLAPolicy) and isinstance(policy.vla.decoder, QueryDecoder):
         tokens = scene_tokens(policy.field, views, policy.config)
         centers, features = tokens.centers[0].numpy(force=True), tokens.features[0] - tokens.features[0].mean(0)
         colors = (0.5 * features @ torch.linalg.svd(features, full_matrices=False).Vh[:3].T).sigmoid()
@@ -43,7 +44,8 @@ def log_frame(recording: rr.RecordingStream, policy: VistaPolicy, batch: dict[st
             "world/tokens",
             rr.Points3D(centers, colors=_bytes(colors), radii=0.003 * tokens.sizes[0].numpy(force=True) ** (1 / 3)),
         )
-        attention = policy.vla.decoder.attention(tokens, batch.get(keys.GRIPPER_POSE))[0].mean(0)
+        inputs = replace(policy.network_inputs(batch)[1], scene=tokens)
+        attention = policy.vla.decoder.attention(*policy.vla.decoder_inputs(inputs))[0].mean(0)
         share = (attention / attention.max()).numpy(force=True)
         recording.log(
             "world/attention",

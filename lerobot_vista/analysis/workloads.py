@@ -75,7 +75,9 @@ def preset_workload(preset: str, device: str, scene_views: int = 2, **settings: 
         pretrained_backbones=False,
         scene_cameras=cameras,
         gripper_pose=True,
-        relative_actions=True,
+        fps=30,
+        state_names=list(FEATURE_NAMES),
+        action_names=list(FEATURE_NAMES),
         **_features([*cameras, "wrist"]),
         **settings,
     )

@@ -13,8 +13,10 @@ COMMANDS = {
     "calibrate": "measure where the cameras are, and write a rig file",
     "check": "test the calibration of a dataset or a live robot",
     "collect": "record scripted demonstrations in simulation",
+    "compare": "test whether one evaluation beats another",
     "demo": "collect, train nano and evaluate it, all in simulation",
     "release": "park the Piper and cut its motors' power",
+    "study": "train and compare many policies in simulation, from one file",
     "view": "show a policy's Gaussians, tokens and attention in Rerun",
 }
 

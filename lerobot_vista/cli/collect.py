@@ -1,5 +1,6 @@
 """`lerobot-vista collect`"""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from lerobot.utils.constants import HF_LEROBOT_HOME
 
 from ..envs.tabletop_config import TabletopEnvConfig
 from ..sim.demonstrations import record
+from ..sim.table import Table
 
 _MAX_NOISE = 5
 
@@ -20,6 +22,8 @@ class Config:
     # A new folder for it. The default is LeRobot's dataset folder.
     root: Path | None = None
     task: str = TabletopEnvConfig.task
+    # none, height, position or camera. Leave it at none for a policy that is to be tested under these.
+    variation: str = "none"
     episodes: int = 50
     # The side of each square image, in pixels.
     image_size: int = TabletopEnvConfig.image_size
@@ -40,14 +44,6 @@ def run(config: Config) -> None:
         root.rmdir()  # LeRobot insists on making the folder itself
     if root.exists():
         raise FileExistsError(f"{root} already exists. Choose another --root, or remove it.")
-    record(
-        config.task,
-        config.episodes,
-        config.repo_id,
-        root,
-        image_size=config.image_size,
-        noise=config.noise,
-        seed=config.seed,
-        video=config.video,
-    )
+    with closing(Table(config.task, config.image_size, config.variation)) as table:
+        record(table, config.episodes, config.repo_id, root, noise=config.noise, seed=config.seed, video=config.video)
     print(f"Recorded {config.episodes} episodes in {root}")

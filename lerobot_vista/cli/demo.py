@@ -3,10 +3,8 @@
 import json
 import os
 import shlex
-import shutil
 import subprocess
 import sys
-import sysconfig
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +15,10 @@ from lerobot.datasets import LeRobotDataset
 from ..analysis.checkpoint import open_checkpoint
 from ..analysis.field_picture import draw_field
 from ..analysis.tabletop import depth_errors, unseen_views
+from ..study.jobs import installed
+from ..study.plan import LAST
 
 _REPO_ID = "local/place_sponge"
-_LAST = Path("checkpoints/last/pretrained_model")
 
 
 @dataclass
@@ -39,7 +38,7 @@ def run(config: Config) -> None:
     folder, start = config.output_dir, time.monotonic()
     if folder.exists() and any(folder.iterdir()):
         raise FileExistsError(f"{folder} already holds files. Remove it, or choose another --output_dir.")
-    dataset, checkpoint = folder / "dataset", folder / "policy" / _LAST
+    dataset, checkpoint = folder / "dataset", folder / "policy" / LAST
     training = {
         "policy.preset": "nano",
         "dataset.repo_id": _REPO_ID,
@@ -52,7 +51,7 @@ def run(config: Config) -> None:
     # Two runs, because the field learns fastest from small batches and the policy from larger ones.
     field = {"policy.type": "vista_field", "steps": config.field_steps, "batch_size": 4, "output_dir": folder / "field"}
     _call("lerobot-train", field | {"num_workers": 0} | training)
-    policy = {"policy.type": "vistavla", "policy.field": folder / "field" / _LAST, "steps": config.policy_steps}
+    policy = {"policy.type": "vistavla", "policy.field": folder / "field" / LAST, "steps": config.policy_steps}
     policy |= {"batch_size": 16, "num_workers": 1, "output_dir": folder / "policy"}
     # Reading a batch takes as long as learning from it, so the loader gets a core to itself.
     _call("lerobot-train", policy | training, OMP_NUM_THREADS=str(max(torch.get_num_threads() - 1, 1)))
@@ -77,15 +76,12 @@ def _call(command: str, options: dict[str, object], **environment: str) -> None:
     program, *words = command.split()
     words += [f"--{name}={value}" for name, value in options.items()]
     print("\n$", *map("=".join, environment.items()), shlex.join([program, *words]), flush=True)
-    beside_python = shutil.which(program, path=sysconfig.get_path("scripts"))
-    if status := subprocess.run(
-        [beside_python or program, *words], env=os.environ | environment, check=False
-    ).returncode:
+    if status := subprocess.run([installed(program), *words], env=os.environ | environment, check=False).returncode:
         sys.exit(f"The demo stopped, because {command} failed with status {status}.")
 
 
 def _inspect_field(folder: Path, episodes: int) -> dict[str, float]:
-    field, preprocessor, _ = open_checkpoint(folder / "field" / _LAST)
+    field, preprocessor, _ = open_checkpoint(folder / "field" / LAST)
     frames = list(unseen_views(preprocessor, field.config.field_cameras, episodes))
     draw_field(field, frames[1][0], folder / "field.png")
     return depth_errors(field, frames, LeRobotDataset(_REPO_ID, folder / "dataset"))

@@ -17,11 +17,16 @@ VIEW_INTRINSICS = "observation.vista.view_intrinsics"  # (B, V, 3, 3)
 VIEW_POSES = "observation.vista.view_poses"  # (B, V, 4, 4), base from camera
 VIEW_DEPTH = "observation.vista.view_depth"  # (B, V, H, W), metres, 0 where unmeasured
 TOWER_IMAGES = "observation.vista.tower_images"  # (B, I, 3, H, W) for the backbone's vision tower
+PATCH_POINTS = "observation.vista.patch_points"  # (B, T, 4): where the tower's tokens are, and how much is measured
 GRIPPER_POSE = "observation.vista.gripper_pose"  # (B, 4, 4), base from gripper
 PROMPT_IDS = "observation.vista.prompt_ids"  # (B, L)
 PROMPT_MASK = "observation.vista.prompt_mask"  # (B, L)
 ACTION_ORIGIN = "observation.vista.action_origin"  # (B, A): what relative actions are measured from
 HOLD_ACTION = "observation.vista.hold_action"  # (B, A): the action that keeps the arm where it is
+
+# In the metrics of an evaluation's episodes. Episodes with the same id started alike.
+LAYOUT_ID = "layout_id"
+INIT_STATE_ID = "init_state_id"
 
 _DEPTH_SUFFIX = "_depth"
 

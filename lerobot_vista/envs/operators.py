@@ -74,12 +74,12 @@ class SimulatedOperator:
 
     def lay_out(self, trial: int) -> None:
         rng = np.random.default_rng(trial)
-        self.robot.arm.move_slowly(self.table.task.start_state(rng))
+        self.robot.arm.move_slowly(self.table.start_state(rng))
         self.table.scatter(rng)
 
     def verdict(self, final: bool) -> bool | None:
         with self.table.lock:
-            return self.table.task.succeeded(self.table.world) or (False if final else None)
+            return self.table.succeeded or (False if final else None)
 
 
 def _typed(seconds: float | None) -> str | None:

@@ -18,9 +18,9 @@ from .piper_config import PiperEnvConfig
 class PiperEnv(gym.Env):
     """It connects at its first reset, so a run that is refused earlier never touches the arm."""
 
-    def __init__(self, config: PiperEnvConfig, max_steps: int, log: Path | None) -> None:
+    def __init__(self, task: str, config: PiperEnvConfig, max_steps: int, log: Path | None) -> None:
         self.config, self._max_episode_steps, self._log = config, max_steps, log
-        self.task, self.task_description = config.task, config.instruction
+        self.task, self.task_description = task, config.instruction
         self.robot = VistaPiper(config.robot)
         self.action_space = spaces.Box(np.array(LOWER_LIMITS, np.float32), np.array(UPPER_LIMITS, np.float32))
         shapes = self.robot.observation_features

@@ -8,9 +8,7 @@ from lerobot.envs import EnvConfig
 
 from ..piper.config_follower import VistaPiperConfig
 from ..policies.command import evaluation_options, training_options
-from .registration import piper_settings, register_env
-
-GYM_ID = register_env("Piper", "lerobot_vista.envs.piper:PiperEnv")
+from .registration import piper_settings
 
 
 @EnvConfig.register_subclass("vista_piper")
@@ -49,4 +47,4 @@ class PiperEnvConfig(EnvConfig):
         if evaluation is not None:
             steps = min(steps, evaluation.eval.max_episode_steps or steps)
         log = evaluation and Path(evaluation.output_dir) / "trials.jsonl"
-        return piper_settings(self, GYM_ID, {"config": self, "max_steps": steps, "log": log})
+        return piper_settings(self, ".piper:PiperEnv", {"config": self, "max_steps": steps, "log": log})

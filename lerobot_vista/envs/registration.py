@@ -1,25 +1,38 @@
 """How LeRobot finds and describes our Gymnasium envs."""
 
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
 from lerobot.envs import EnvConfig
+from lerobot.sim.integrations.utils import canonical_observation  # noqa: F401 - LeRobot reads it from here
 
+from ..policies.command import evaluated_policy
 from ..rig.piper import FEATURE_NAMES
 
-
-def register_env(name: str, entry_point: str) -> str:
-    """Register an env without importing it, and return its id."""
-    gym_id = f"lerobot_vista/{name}-v0"
-    # Any wrapper would hide `task_description`, and LeRobot would silently use the task's name as the instruction.
-    gym.register(gym_id, entry_point, order_enforce=False, disable_env_checker=True)
-    return gym_id
+INTEGRATION = "vista"
+# LeRobot looks for a simulator only among its own modules, and its route for Gymnasium envs takes a single task.
+sys.modules[f"lerobot.sim.integrations.{INTEGRATION}"] = sys.modules[__name__]
 
 
-def piper_settings(config: EnvConfig, gym_id: str, gym_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """LeRobot's description of a Gymnasium env that commands a Piper's joints."""
+def env_fns(
+    task: str, n_envs: int, entry_point: str, options: dict[str, Any]
+) -> dict[str, dict[int, list[Callable[[], gym.Env]]]]:
+    """What LeRobot asks of a simulator: makers of envs, for each task of each of the comma-separated suites."""
+    module, name = entry_point.split(":")
+    make = partial(getattr(import_module(module, __package__), name), **options)
+    return {suite.strip(): {0: [partial(make, suite.strip())] * n_envs} for suite in task.split(",")}
+
+
+def piper_settings(config: EnvConfig, entry_point: str, options: dict[str, Any]) -> dict[str, Any]:
+    """LeRobot's description of an env that commands a Piper's joints. `entry_point` takes a task and `options`."""
     return {
-        "type": "gym",
+        "type": INTEGRATION,
         "task": config.task,
         "fps": config.fps,
         "control_mode": "position",
@@ -27,5 +40,27 @@ def piper_settings(config: EnvConfig, gym_id: str, gym_kwargs: dict[str, Any]) -
         "state_names": FEATURE_NAMES,
         "action_names": FEATURE_NAMES,
         "robot_type": "vista_piper",
-        "kwargs": {"gym_id": gym_id, "gym_kwargs": gym_kwargs},
+        "kwargs": {"entry_point": entry_point, "options": options},
     }
+
+
+def ticks_between_looks() -> int:
+    """For the policy that is being evaluated; 1 if that is not known."""
+    policy = evaluated_policy()
+    return getattr(policy, "n_action_steps", 1) if policy and policy.n_obs_steps == 1 else 1
+
+
+def check_render_every(ticks: int) -> None:
+    if ticks < 1 or ticks_between_looks() % ticks:
+        raise ValueError(
+            f"--env.render_every={ticks} would show the policy old images: it may look every {ticks_between_looks()} "
+            "ticks. Choose a divisor of that."
+        )
+
+
+def space_of(example: dict[str, Any] | np.ndarray) -> spaces.Space:
+    if isinstance(example, dict):
+        return spaces.Dict({key: space_of(value) for key, value in example.items()})
+    if example.dtype == np.uint8:
+        return spaces.Box(0, 255, example.shape, np.uint8)
+    return spaces.Box(-np.inf, np.inf, example.shape)

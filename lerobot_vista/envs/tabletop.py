@@ -8,51 +8,40 @@ from gymnasium import spaces
 
 from ..data import keys
 from ..rig.piper import LOWER_LIMITS, UPPER_LIMITS
-from ..sim.cameras import tabletop_rig
 from ..sim.demonstrations import observe
-from ..sim.tasks import make_task
-from ..sim.world import FPS, World
+from ..sim.table import Table
+from .registration import space_of
 
 
 class TabletopEnv(gym.Env):
-    metadata = {"render_modes": ["rgb_array"], "render_fps": FPS}  # noqa: RUF012
-
-    def __init__(self, task: str, image_size: int, render_mode: str = "rgb_array") -> None:
-        self._task = make_task(task)
-        self.world = World(tabletop_rig(image_size), self._task.objects)
-        self.task, self.task_description = task, self._task.instruction
-        self._max_episode_steps = self._task.max_steps
-        self.render_mode = render_mode
+    def __init__(self, task: str, image_size: int, variation: str, render_every: int, depth: bool) -> None:
+        self.table, self.task = Table(task, image_size, variation), task
+        self._max_episode_steps, self._render_every = self.table.task.max_steps, render_every
+        self._depth = depth
         self.action_space = spaces.Box(np.array(LOWER_LIMITS, np.float32), np.array(UPPER_LIMITS, np.float32))
-        self.observation_space = _space_of(self._observe())
+        self.observation_space = space_of(self.reset(seed=0)[0])
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[dict[str, Any], dict]:
         super().reset(seed=seed)
-        self._task.reset(self.world, self.np_random)
+        self.table.reset(self.np_random)
+        self.task_description, self._layout_id, self._steps = self.table.instruction, self.table.layout_id(), 0
         return self._observe(), {"is_success": False}
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict]:
-        self.world.step(action)
-        success = self._task.succeeded(self.world)
-        return self._observe(), float(success), success, False, {"is_success": success}
-
-    def render(self) -> Any:
-        return self.world.render(next(iter(self.world.rig.cameras)))
+        self.table.world.step(action)
+        self._steps += 1
+        success, metrics = self.table.succeeded, self.table.progress.update() | {keys.LAYOUT_ID: self._layout_id}
+        return self._observe(), float(success), success, False, {"is_success": success, "metrics": metrics}
 
     def close(self) -> None:
-        self.world.close()
+        self.table.close()
 
     def _observe(self) -> dict[str, Any]:
-        observation = observe(self.world, depth=False)
-        pixels = {name: observation.pop(keys.image(name)) for name in self.world.rig.cameras}
-        return {"pixels": pixels, "agent_pos": observation.pop(keys.STATE), **observation}
-
-
-def _space_of(example: dict[str, Any] | np.ndarray) -> spaces.Space:
-    if isinstance(example, dict):
-        return spaces.Dict({key: _space_of(value) for key, value in example.items()})
-    return (
-        spaces.Box(0, 255, example.shape, np.uint8)
-        if example.dtype == np.uint8
-        else spaces.Box(-np.inf, np.inf, example.shape)
-    )
+        world = self.table.world
+        if self._steps % self._render_every == 0:
+            self._seen = observe(world, self._depth)
+            self._pixels = {name: self._seen.pop(keys.image(name)) for name in world.rig.cameras}
+            del self._seen[keys.STATE]
+            if self._depth:  # LeRobot moves the channels to the front only in RGB images
+                self._seen |= {key: self._seen[key].transpose(2, 0, 1) for key in map(keys.depth, world.rig.cameras)}
+        return {"pixels": self._pixels, "agent_pos": world.state, **self._seen}

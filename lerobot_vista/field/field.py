@@ -45,18 +45,26 @@ class GaussianField(nn.Module):
             features=features,
         )
 
-    def pooled(self, views: Views) -> tuple[Tensor, Tensor]:
-        """Features (B, N, D) and centres (B, N, 3) averaged over 4x4 pixels: all that control needs."""
+    def pooled(self, views: Views, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Features (B, N, D) and centres (B, N, 3) averaged over 4x4 pixels: all that control needs. The centres'
+        average can have `weights` (B, V, 1, H, W)."""
         batch, encoding = len(views.images), self.encoder(views)
         features = self.to_cell_feature(encoding.coarse) + self.to_pixel_feature(F.avg_pool2d(encoding.fine, STRIDE))
-        centers = self._centers(views.cameras, encoding).flatten(0, 1).unflatten(1, views.cameras.size)
-        return _listed(features, batch), _listed(F.avg_pool2d(centers.permute(0, 3, 1, 2), STRIDE), batch)
+        centers = self._centers(views.cameras, encoding).mT.unflatten(3, views.cameras.size)
+        return _listed(features, batch), pool(centers, weights)
 
     def _centers(self, cameras: Cameras, encoding: Encoding) -> Tensor:
         """(B, V, H*W, 3): each pixel unprojected, after a shift of up to half a pixel."""
         shift = 0.5 * self.to_offset(encoding.fine).float().tanh().flatten(2).mT.unflatten(0, encoding.depth.shape[:2])
         sideways = F.pad(shift / cameras.focal_lengths[..., None, :], (0, 1)) * encoding.depth.flatten(2)[..., None]
         return cameras.unproject(encoding.depth) + matvec(cameras.base_from_camera[..., :3, :3], sideways)
+
+
+def pool(maps: Tensor, weights: Tensor | None) -> Tensor:
+    """Maps (B, V, C, H, W) as the weighted means (B, N, C) of their cells."""
+    if weights is not None:
+        return pool(maps * weights, None) / pool(weights, None)
+    return _listed(F.avg_pool2d(maps.flatten(0, 1), STRIDE), len(maps))
 
 
 def _listed(maps: Tensor, batch: int) -> Tensor:

@@ -30,6 +30,10 @@ class FieldSettings:
     renders_per_view: int = UNSET
     # Scene views are cropped at random to at least this share of their sides; 1 turns that off.
     crop_scale: float = UNSET
+    # With depth, Stage I redraws each scene view from up to this many metres away; 0 turns that off.
+    restage_shift: float = 0.12
+    # It also raises the things on the table by up to this many metres.
+    restage_lift: float = 0.06
     rgb_weight: float = 1.0
     depth_weight: float = 1.0
     feature_weight: float = 0.2

@@ -1,11 +1,17 @@
-"""Forward kinematics of a serial arm."""
+"""Kinematics of a serial arm."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 
-from .transforms import compose
+from .transforms import compose, rotation_vector
+
+_ITERATIONS = 3
+_MAX_STEP = 0.5  # radians in one iteration
+_DAMPING = 0.02  # metres for each radian: bounds the joints' steps near a singularity
+_TURN_LENGTH = 0.1  # metres of position error that count as much as one radian of rotation error
 
 
 @dataclass(frozen=True)
@@ -16,11 +22,33 @@ class Chain:
 
     def base_from_flange(self, angles: Tensor) -> Tensor:
         """Joint angles (..., J) in radians to flange poses (..., 4, 4)."""
+        return self._frames(angles)[-1]
+
+    def reach(self, base_from_tool: Tensor, flange_from_tool: Tensor, start: Tensor, limits: Tensor) -> Tensor:
+        """Joint angles (..., J), near `start` and within `limits` (2, J), that bring a tool to poses (..., 4, 4).
+
+        A few steps of damped least squares, so the answer stays on the branch of `start`. Where a pose cannot be
+        reached, position counts for more than rotation.
+        """
+        angles, free = start, torch.ones_like(start)
+        damping = _DAMPING**2 * torch.eye(start.shape[-1]).to(start)
+        for _ in range(_ITERATIONS):
+            frames = torch.stack(self._frames(angles), -3)
+            tool = compose(frames[..., -1, :, :], flange_from_tool)
+            axes, levers = frames[..., :3, 2], tool[..., None, :3, 3] - frames[..., :3, 3]
+            jacobian = torch.cat([torch.linalg.cross(axes, levers), _TURN_LENGTH * axes], -1) * free[..., None]
+            turn = rotation_vector(base_from_tool[..., :3, :3] @ tool[..., :3, :3].mT)
+            error = torch.cat([base_from_tool[..., :3, 3] - tool[..., :3, 3], _TURN_LENGTH * turn], -1)
+            step = torch.linalg.solve(jacobian @ jacobian.mT + damping, jacobian @ error[..., None])[..., 0]
+            wanted = angles + step / (step.abs().amax(-1, keepdim=True) / _MAX_STEP).clamp(min=1)
+            angles = wanted.clamp(*limits)
+            free = free * (angles == wanted)  # the other joints make up for one that is at its limit
+        return angles
+
+    def _frames(self, angles: Tensor) -> list[Tensor]:
+        """Each joint's pose in the base frame."""
         turns = torch.eye(4).to(angles).repeat(*angles.shape, 1, 1)
         turns[..., 0, 0] = turns[..., 1, 1] = angles.cos()
         turns[..., 1, 0] = angles.sin()
         turns[..., 0, 1] = -angles.sin()
-        pose, *links = compose(self.parent_from_joint.to(angles), turns).unbind(-3)
-        for link in links:
-            pose = compose(pose, link)
-        return pose
+        return list(accumulate(compose(self.parent_from_joint.to(angles), turns).unbind(-3), compose))

@@ -36,6 +36,23 @@ def invert(a_from_b: Tensor) -> Tensor:
     return torch.cat([torch.cat([rotation, translation], -1), a_from_b[..., 3:, :]], -2)
 
 
+def rotation_vector(rotation: Tensor) -> Tensor:
+    """Rotations (..., 3, 3) of less than half a turn, as their axes (..., 3) scaled by their angles."""
+    sine = (rotation - rotation.mT)[..., [2, 0, 1], [1, 2, 0]] / 2
+    angle = torch.atan2(sine.norm(dim=-1), (rotation.diagonal(dim1=-2, dim2=-1).sum(-1) - 1) / 2)
+    return sine / torch.sinc(angle / torch.pi).clamp(min=1e-6)[..., None]
+
+
+def rigid(shift: Tensor, turn: Tensor) -> Tensor:
+    """The transforms (..., 4, 4) that turn by rotation vectors (..., 3) and then shift (..., 3)."""
+    twist = turn.new_zeros(*turn.shape[:-1], 4, 4)
+    twist[..., [2, 0, 1], [1, 2, 0]] = turn
+    with torch.autocast(turn.device.type, enabled=False):
+        transform = (twist - twist.mT).matrix_exp()
+    transform[..., :3, 3] = shift
+    return transform
+
+
 def look_at(eye: Point, target: Point, up: Point) -> Tensor:
     """The pose (4, 4) of a camera at `eye` that faces `target`, with `up` towards the top of its image."""
     origin, goal, upward = torch.tensor([eye, target, up], dtype=torch.float64)

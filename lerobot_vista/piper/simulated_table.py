@@ -12,23 +12,22 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..rig.board import Board
-from ..sim.cameras import tabletop_rig
-from ..sim.tasks import make_task
-from ..sim.world import FPS, HOME, World
+from ..sim.expert import Expert
+from ..sim.table import Table
+from ..sim.world import FPS, HOME
 from . import frames
 from .simulated_arm import SimulatedArm, send, send_pose
 
 _PERIOD = 0.01  # seconds
 
 
-class SimulatedTable:
+class SimulatedTable(Table):
     """Hold `lock` while touching `world`."""
 
     def __init__(self) -> None:
-        self.task = make_task("place_sponge")
-        self.world = World(tabletop_rig(96), self.task.objects, Board())
-        self.task.reset(self.world, np.random.default_rng(0))
+        super().__init__("place_sponge", image_size=96, board=Board())
         self.lock = threading.RLock()
+        self.reset(np.random.default_rng(0))
         self.arm: SimulatedArm | None = None
         self.leader_moves: Iterator[np.ndarray] = self._demonstrations()  # one pose a tick
         self._leader_bus: can.BusABC | None = None
@@ -47,13 +46,13 @@ class SimulatedTable:
 
     def scatter(self, rng: np.random.Generator) -> None:
         with self.lock:
-            self.task.scatter(self.world, rng)
+            super().scatter(rng)
 
     def show_board(self, base_from_board: np.ndarray) -> None:
         """Clear the table and hold the calibration board at this pose."""
         with self.lock:
-            for index, name in enumerate(self.task.bodies):
-                self.world.place(name, np.array([-1.0, 0.2 * index]), 0)
+            for index, name in enumerate(self.things):
+                self.world.place(name, np.array([-1.0, 0.2 * index, 0]), 0)
             self.world.data.mocap_pos[0] = base_from_board[:3, 3]
             self.world.data.mocap_quat[0] = Rotation.from_matrix(base_from_board[:3, :3]).as_quat(scalar_first=True)
 
@@ -65,7 +64,7 @@ class SimulatedTable:
         for bus in (self._leader_bus, self.arm.bus if self.arm else None):
             if bus is not None:
                 bus.shutdown()
-        self.world.close()
+        super().close()
 
     def _run(self) -> None:
         due = time.monotonic()
@@ -92,10 +91,10 @@ class SimulatedTable:
         """The expert solves the task, goes home, and the objects are laid out anew, over and over."""
         rng = np.random.default_rng(0)
         while True:
-            expert = self.task.expert(self.world)
+            expert = Expert(self.world, self.moves)
             for _ in range(self.task.max_steps):
                 yield expert.act()
-                if self.task.succeeded(self.world):
+                if self.succeeded:
                     break
             yield from (expert.act() for _ in range(FPS // 2))
             yield from np.linspace(self.world.state, HOME, 2 * FPS)

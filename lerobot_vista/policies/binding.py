@@ -10,6 +10,7 @@ from ..data.calibration import Calibration, missing_calibration
 from ..data.columns import Columns
 from ..data.roles import NO_CAMERA, choose_roles
 from ..field.settings import UNSET
+from ..rig.piper import FEATURE_NAMES, piper_arm
 from .command import training_options
 from .configuration_vista import VistaConfig, VistaVLAConfig
 
@@ -36,7 +37,7 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> None:
 
     _bind_cameras(config, features, frames, calibration)
     if dataset_meta is not None:
-        for camera in config.field_cameras:
+        for camera in config.calibrated_cameras:
             if not calibration.covers(camera, features):
                 raise missing_calibration(camera)
     has_gripper = keys.BASE_FROM_GRIPPER in features or (calibration.rig and calibration.rig.arm) is not None
@@ -55,6 +56,12 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> None:
             config.relative_actions = config.commands_state
         if config.gripper_pose is UNSET:
             config.gripper_pose = has_gripper
+        config.arm = _commanded_arm(config, calibration)
+        if config.gripper_frame is UNSET:
+            config.gripper_frame = bool(config.arm and config.fps and config.relative_actions and config.gripper_pose)
+        has_depth = any(keys.depth(camera) in features for camera in config.tower_cameras)
+        if config.scene == "depth" and dataset_meta is not None and not has_depth:
+            raise ValueError("--policy.scene=depth needs depth streams, and the dataset has none. Record them.")
     config.input_features = {key: features[key] for key in inputs if key in features}
 
 
@@ -71,6 +78,15 @@ def _bind_cameras(config: VistaConfig, features: dict[str, Any], frames: Any, ca
 
     spare = [camera for camera in cameras if camera not in scene and calibration.covers(camera, features)]
     config.novel_camera = min(spare, key=lambda camera: camera == wrist, default=None)
+
+
+def _commanded_arm(config: VistaVLAConfig, calibration: Calibration) -> dict[str, Any] | None:
+    """The kinematics of the joints that the actions are targets for, if they are known."""
+    arm = calibration.rig.arm if calibration.rig else None
+    if arm is None and config.state_names == list(FEATURE_NAMES):
+        arm = piper_arm()
+    known = arm and config.action_names == config.state_names and set(arm.joint_names) <= set(config.action_names)
+    return arm.as_entry() if arm and known else None
 
 
 def _working_distance(config: VistaConfig, frames: Any, calibration: Calibration, has_gripper: bool) -> float:

@@ -27,6 +27,12 @@ def evaluation_options() -> Any:
     return _running("EvalPipelineConfig")
 
 
+def evaluated_policy() -> Any:
+    """The config of the policy that either command will run in an env, or None."""
+    options = evaluation_options() or training_options()
+    return options and options.policy
+
+
 def check_command(config: VistaConfig) -> None:
     if (training := training_options()) is not None:
         _check_training(config, training)

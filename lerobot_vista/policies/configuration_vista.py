@@ -16,15 +16,19 @@ from lerobot.optim import AdamWConfig
 from ..data import keys
 from ..data.roles import NO_CAMERA
 from ..field.settings import UNSET, FieldSettings
-from ..rig import Rig
+from ..rig.rig import Rig, read_arm
+from ..training.muon import MuonConfig
 from ..training.phases import Phase, PhaseSchedulerConfig
 from ..vla.backbones import BACKBONES
+from ..vla.gripper_moves import GripperMoves
 from ..vla.planner import PRECISIONS
+from ..vla.scene import REDUCTIONS
 from ..vla.settings import VLASettings
 from .presets import PRESETS
 
 FORMAT_VERSION = 1
-SCENES = ("gaussians", "images")
+SCENES = ("gaussians", "images", "depth")
+_OPTIMIZER: dict[str, Any] = {"betas": (0.9, 0.95), "weight_decay": 0.01, "grad_clip_norm": 1.0}
 
 # These describe one command on one machine. Saved, they would steer whoever loads the checkpoint next.
 _NOT_SAVED = (
@@ -132,6 +136,10 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
         """The cameras whose images the backbone sees."""
         return []
 
+    @property
+    def calibrated_cameras(self) -> list[str]:
+        return self.field_cameras
+
     def load_rig(self) -> Rig | None:
         return Rig.load(self.rig) if self.rig else None
 
@@ -143,7 +151,7 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
             )
 
     def get_optimizer_preset(self) -> AdamWConfig:
-        return AdamWConfig(betas=(0.9, 0.95), weight_decay=0.01, grad_clip_norm=1.0, fused=True)
+        return AdamWConfig(**_OPTIMIZER, fused=True)
 
     def get_scheduler_preset(self) -> PhaseSchedulerConfig:
         return PhaseSchedulerConfig(shares=self.shares)
@@ -194,18 +202,23 @@ class VistaVLAConfig(VLASettings, VistaConfig):
     # the same names.
     relative_actions: bool = UNSET
     policy_lr: float = UNSET
+    # Whether the weight matrices of the policy phase learn with Muon rather than AdamW.
+    muon: bool = UNSET
     # For acting: float32, bfloat16 or int8 (CPUs only). "auto" is bfloat16 on a CUDA card that has it, else float32.
     precision: str = "auto"
     # Whether acting on CUDA replays the whole plan as one graph.
     cuda_graph: bool = True
     # Recorded from the dataset; not for typing.
     action_names: list[str] = dataclasses.field(default_factory=list)
+    arm: dict[str, Any] | None = None
     # A trained field: a folder or a Hub repo. Without it, the run trains its own first.
     field: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require("scene", self.scene in SCENES, f"one of {list(SCENES)}")
+        self._require("reduction", self.reduction in REDUCTIONS, f"one of {list(REDUCTIONS)}")
+        self._require("scene_queries", self.scene_queries >= 0, "at least 0")
         self._require("backbone", self.backbone in BACKBONES, f"one of {list(BACKBONES)}")
         self._require("precision", self.precision in ("auto", *PRECISIONS), f"auto or one of {list(PRECISIONS)}")
         self._require_multiple("tower_size", BACKBONES[self.backbone].pixels_per_token)
@@ -227,6 +240,15 @@ class VistaVLAConfig(VLASettings, VistaConfig):
         return wrist if self.uses_field else [*(self.scene_cameras or []), *wrist]
 
     @property
+    def calibrated_cameras(self) -> list[str]:
+        return self.tower_cameras if self.scene == "depth" else self.field_cameras
+
+    def gripper_moves(self) -> GripperMoves | None:
+        if not self.gripper_frame or self.arm is None or self.fps is None:
+            return None
+        return GripperMoves(read_arm(self.arm), self.action_names, self.chunk_size / self.fps)
+
+    @property
     def state_dim(self) -> int:
         return self.robot_state_feature.shape[0]
 
@@ -243,6 +265,9 @@ class VistaVLAConfig(VLASettings, VistaConfig):
     def action_delta_indices(self) -> list[int]:
         return list(range(self.chunk_size))
 
+    def get_optimizer_preset(self) -> AdamWConfig:
+        return MuonConfig(**_OPTIMIZER) if self.muon else super().get_optimizer_preset()
+
     def validate_features(self) -> None:
         super().validate_features()
         if not self.field_cameras and not self.tower_cameras:
@@ -251,6 +276,11 @@ class VistaVLAConfig(VLASettings, VistaConfig):
             raise ValueError(
                 f"VistaVLA needs '{keys.STATE}' and '{keys.ACTIONS}'. Record both, or train Stage I alone with "
                 "--policy.type=vista_field."
+            )
+        if self.gripper_frame and not (self.relative_actions and self.gripper_pose and self.gripper_moves()):
+            raise ValueError(
+                "Acting in the gripper's frame needs the gripper's pose, relative joint actions, and an arm whose "
+                "joints are named in the dataset. Give a --policy.rig with that arm, or set --policy.gripper_frame=false."
             )
         if self.relative_actions and self.state_dim != self.action_dim:
             raise ValueError("Relative actions need a state of the actions' size. Set --policy.relative_actions=false.")

@@ -13,8 +13,10 @@ from ..tokens import Tokens
 from ..training.cache import FrozenCache, WeightWatch
 from ..training.phases import Phase
 from ..vla import VLA, Inputs
+from ..vla.gripper_moves import MOVE_CHANNELS
 from ..vla.model import masked_l1
-from ..vla.planner import Planner, scene_tokens
+from ..vla.planner import Planner
+from ..vla.scene import scene_tokens
 from ..vla.weights import load_strictly
 from .base import UNTRAINED, VistaPolicy, batch_views, processed
 from .configuration_vista import VistaFieldConfig, VistaVLAConfig
@@ -55,7 +57,10 @@ class VistaVLAPolicy(VistaPolicy):
             load_strictly(self.field, field_weights, f"The field in {config.field}")
             self.trained_phase.fill_(Phase.SEMANTICS)
             config.field = None  # its weights are ours now, so resuming does not need it
-        self.vla = VLA(config, config.feature_dim, config.state_dim, config.action_dim, download)
+        self.moves, state_dim, action_dim = config.gripper_moves(), config.state_dim, config.action_dim
+        if self.moves is not None:
+            state_dim, action_dim = len(self.moves.others), MOVE_CHANNELS + len(self.moves.others)
+        self.vla = VLA(config, config.feature_dim, state_dim, action_dim, download)
         if config.uses_field:
             self._token_cache = FrozenCache(self.field, self.cache_bytes)
         self._weights = WeightWatch(self)
@@ -72,6 +77,8 @@ class VistaVLAPolicy(VistaPolicy):
             self.field_trainer.release()
             inputs = replace(inputs, scene=self._cached_tokens(views))
         actions = batch[keys.ACTIONS]
+        if self.moves is not None:
+            actions = self.moves.encode(actions, batch[keys.ACTION_ORIGIN])
         is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
         losses = masked_l1(self.vla(inputs), actions, is_pad)
         return losses if reduction == "none" else losses.mean(), {"policy_l1": losses.mean().item()}
@@ -93,7 +100,7 @@ class VistaVLAPolicy(VistaPolicy):
         chunk = self.planner()(*self.network_inputs(batch)).clone()
         if not chunk.isfinite().all():
             raise ValueError("The policy's output is NaN, so its weights are damaged. Load an earlier checkpoint.")
-        return chunk
+        return chunk if self.moves is None else self.moves.decode(chunk, batch[keys.ACTION_ORIGIN])
 
     @torch.no_grad()
     def select_action(self, batch: dict[str, Any], **_: Any) -> Tensor:
@@ -129,9 +136,10 @@ class VistaVLAPolicy(VistaPolicy):
         inputs = Inputs(
             prompt=self.vla.backbone.embed_prompt(batch[keys.PROMPT_IDS], mask),
             prompt_mask=mask,
-            state=batch[keys.STATE],
+            state=batch[keys.STATE] if self.moves is None else batch[keys.STATE][:, self.moves.others],
             images=processed(batch, keys.TOWER_IMAGES) if self.config.tower_cameras else None,
             base_from_gripper=batch.get(keys.GRIPPER_POSE),
+            patch_points=batch.get(keys.PATCH_POINTS),
         )
         return batch_views(batch)[:, : len(self.config.field_cameras)] if self.config.uses_field else None, inputs
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from lerobot.processor import ObservationProcessorStep, ProcessorStepRegistry, TransitionKey
 from torch import Tensor
 
@@ -36,6 +37,7 @@ class GSObservationStep(ObservationProcessorStep):
     use_depth: bool = True
     tower_cameras: list[str] = field(default_factory=list)
     tower_size: int = 224
+    patch_grid: int = 0  # tokens along each side of a tower image, where depth is to place them
     state_dim: int | None = None  # None where the policy reads no state
     state_names: list[str] = field(default_factory=list)
     gripper_pose: bool = False
@@ -56,6 +58,11 @@ class GSObservationStep(ObservationProcessorStep):
             frames = {camera: _frame(observation, camera) for camera in self.tower_cameras}
             images = partial(_stacked_images, frames, self.tower_size)
             observation[keys.TOWER_IMAGES] = images() if recorded else images
+            if self.patch_grid:
+                points = [self._patch_points(observation, camera, frame) for camera, frame in frames.items()]
+                if not any(keys.depth(camera) in observation for camera in frames):
+                    raise ValueError(f"This policy acts on depth, and none of {list(frames)} gives any. Turn it on.")
+                observation[keys.PATCH_POINTS] = torch.cat(points, 1)
         if self.gripper_pose:
             observation[keys.GRIPPER_POSE] = self._calibration.base_from_gripper(observation)
         return observation
@@ -92,6 +99,15 @@ class GSObservationStep(ObservationProcessorStep):
             stored = [observation.get(keys.depth(name), 0 * frames[name][:, :1]) for name in names]
             scene[keys.VIEW_DEPTH] = torch.stack(list(map(self._metres, stored, lenses)), 1)
         return scene
+
+    def _patch_points(self, observation: dict[str, Any], camera: str, frame: Tensor) -> Tensor:
+        """(B, T, 4): the mean of each patch's measured points, and their share of it."""
+        cameras, distortion = self._calibration.cameras(observation, camera, frame)
+        cameras = cameras.resized((self.tower_size, self.tower_size))
+        depth = self._metres(observation.get(keys.depth(camera), 0 * frame[:, :1]), (cameras, distortion))
+        points = F.pad(cameras.unproject(depth), (0, 1), value=1) * (depth > 0).flatten(1)[..., None]
+        sums, shares = F.adaptive_avg_pool2d(points.mT.unflatten(2, cameras.size), self.patch_grid).split([3, 1], 1)
+        return torch.cat([sums / shares.clamp(min=1e-6), shares], 1).flatten(2).mT
 
     def _metres(self, stored: Tensor, lens: Lens) -> Tensor:
         depth = resize_depth(stored[:, 0].float(), lens[0].size) * _METRES_PER_UNIT[self.depth_unit]

@@ -121,6 +121,8 @@ def _observation_step(config: VistaConfig) -> GSObservationStep:
     )
     if isinstance(config, VistaVLAConfig):
         step.tower_cameras, step.tower_size = config.tower_cameras, config.tower_size
+        if config.scene == "depth":
+            step.patch_grid = config.tower_size // BACKBONES[config.backbone].pixels_per_token
         step.state_dim, step.gripper_pose = config.state_dim, config.gripper_pose
     return step
 
@@ -151,4 +153,7 @@ def _ranges(config: VistaVLAConfig, dataset_stats: Any, dataset_meta: Any) -> di
         actions = relative_range(
             actions, _action_step(config).relative, config.chunk_size, meta and dataset_columns(meta)
         )
-    return {keys.STATE: widened(state), **dict.fromkeys((keys.ACTIONS, *_IN_ACTION_UNITS), widened(actions))}
+    actions = widened(actions)
+    if (moves := config.gripper_moves()) is not None:  # the policy needs its joints unscaled
+        actions["q01"][moves.joints], actions["q99"][moves.joints] = -1.0, 1.0
+    return {keys.STATE: widened(state), **dict.fromkeys((keys.ACTIONS, *_IN_ACTION_UNITS), actions)}

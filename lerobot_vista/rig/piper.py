@@ -31,6 +31,15 @@ def piper_arm() -> Arm:
     return Arm(JOINT_NAMES, "degrees", chain, flange_from_gripper)
 
 
+def joint_limits(arm: Arm) -> torch.Tensor:
+    """(2, J) in radians. A rig file holds none, so another arm is left to enforce its own."""
+    if arm.joint_names == JOINT_NAMES and torch.allclose(
+        arm.chain.parent_from_joint, piper_arm().chain.parent_from_joint, atol=0.02
+    ):
+        return torch.tensor([LOWER_LIMITS[:-1], UPPER_LIMITS[:-1]]).deg2rad()
+    return torch.tensor([[-math.inf], [math.inf]]).expand(2, len(arm.joint_names))
+
+
 def _link(twist: float, length: float, angle: float, offset: float) -> list[list[float]]:
     cos_t, sin_t = math.cos(math.radians(twist)), math.sin(math.radians(twist))
     cos_a, sin_a = math.cos(math.radians(angle)), math.sin(math.radians(angle))

@@ -35,6 +35,12 @@ class Arm:
     chain: Chain
     flange_from_gripper: Tensor  # (4, 4): the point between the fingertips
 
+    def __post_init__(self) -> None:
+        check_rigid(self.chain.parent_from_joint, "A joint's parent_from_joint")
+        check_rigid(self.flange_from_gripper, "flange_from_gripper")
+        if self.unit not in RADIANS_PER_UNIT:
+            raise ValueError(f"The arm's unit is {self.unit!r}; use one of {list(RADIANS_PER_UNIT)}.")
+
     def base_from_flange(self, state: Tensor, state_names: Sequence[str]) -> Tensor:
         """Flange poses (..., 4, 4) from states (..., S) whose entries are called `state_names`."""
         if missing := [name for name in self.joint_names if name not in state_names]:
@@ -47,6 +53,15 @@ class Arm:
 
     def base_from_gripper(self, state: Tensor, state_names: Sequence[str]) -> Tensor:
         return compose(self.base_from_flange(state, state_names), self.flange_from_gripper.to(state))
+
+    def as_entry(self) -> dict[str, Any]:
+        """As a rig file holds it; `read_arm` is the inverse."""
+        joints = zip(self.joint_names, self.chain.parent_from_joint.tolist(), strict=True)
+        return {
+            "unit": self.unit,
+            "joints": [{"name": name, "parent_from_joint": pose} for name, pose in joints],
+            "flange_from_gripper": self.flange_from_gripper.tolist(),
+        }
 
 
 @dataclass(frozen=True)
@@ -62,11 +77,6 @@ class Rig:
                 raise ValueError(f"The distortion of camera '{name}' must have one of {DISTORTION_LENGTHS} values.")
             if camera.mount == "flange" and self.arm is None:
                 raise ValueError(f"Camera '{name}' rides on the flange, so the rig needs an 'arm'.")
-        if self.arm is not None:
-            check_rigid(self.arm.chain.parent_from_joint, "A joint's parent_from_joint")
-            check_rigid(self.arm.flange_from_gripper, "flange_from_gripper")
-            if self.arm.unit not in RADIANS_PER_UNIT:
-                raise ValueError(f"The arm's unit is {self.arm.unit!r}; use one of {list(RADIANS_PER_UNIT)}.")
 
     def base_from_camera(self, name: str, state: Tensor | None = None, state_names: Sequence[str] = ()) -> Tensor:
         """A fixed camera's pose (4, 4), or a wrist camera's poses (..., 4, 4) for states (..., S)."""
@@ -88,12 +98,7 @@ class Rig:
                 f"{camera.mount}_from_camera": camera.mount_from_camera.tolist(),
             }
         if self.arm is not None:
-            joints = zip(self.arm.joint_names, self.arm.chain.parent_from_joint.tolist(), strict=True)
-            content["arm"] = {
-                "unit": self.arm.unit,
-                "joints": [{"name": name, "parent_from_joint": pose} for name, pose in joints],
-                "flange_from_gripper": self.arm.flange_from_gripper.tolist(),
-            }
+            content["arm"] = self.arm.as_entry()
         Path(path).write_text(json.dumps(content, indent=2) + "\n")
 
     @classmethod
@@ -109,7 +114,7 @@ class Rig:
                 )
             _check_entries(content, {"version", "cameras", "arm"}, "the rig")
             cameras = {name: _read_camera(name, entry) for name, entry in content["cameras"].items()}
-            return cls(cameras, _read_arm(content["arm"]) if "arm" in content else None)
+            return cls(cameras, read_arm(content["arm"]) if "arm" in content else None)
         except json.JSONDecodeError as error:
             raise ValueError(f"Rig file {path} is not plain JSON: {error}. Remove comments and stray text.") from error
         except KeyError as error:
@@ -169,7 +174,7 @@ def _read_camera(name: str, entry: dict[str, Any]) -> RigCamera:
     )
 
 
-def _read_arm(entry: dict[str, Any]) -> Arm:
+def read_arm(entry: dict[str, Any]) -> Arm:
     _check_entries(entry, {"unit", "joints", "flange_from_gripper"}, "the arm")
     if not entry["joints"]:
         raise ValueError("the arm has no joints.")

@@ -6,9 +6,8 @@ import cv2
 import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
-from torch import Tensor
 
-from ..rig import Rig
+from ..rig import Rig, RigCamera
 from ..rig.board import Board
 from ..rig.piper import GRIPPER_REACH, LOWER_LIMITS, UPPER_LIMITS, piper_arm
 
@@ -98,7 +97,7 @@ def _arm(wrist_cameras: str) -> str:
         </body>"""
     for index, pose in reversed(list(enumerate(piper_arm().chain.parent_from_joint))):
         inner = f"""
-        <body name="link_{index + 1}" {_placement(pose)} gravcomp="1" childclass="arm">
+        <body name="link_{index + 1}" {_attributes(*_placement(pose.numpy()))} gravcomp="1" childclass="arm">
           <joint name="joint_{index + 1}" range="{LOWER_LIMITS[index]} {UPPER_LIMITS[index]}"/>
           {_LINK_SHAPES[index]}{inner}
         </body>"""
@@ -107,14 +106,21 @@ def _arm(wrist_cameras: str) -> str:
 
 def _cameras(rig: Rig, mount: str) -> str:
     return "".join(
-        f'<camera name="{name}" {_placement(camera.mount_from_camera.numpy() @ _OPENCV_FROM_OPENGL)} '
+        f'<camera name="{name}" {_attributes(*camera_placement(camera))} '
         f'fovy="{math.degrees(2 * math.atan(camera.size[0] / 2 / camera.intrinsics[1, 1].item()))}"/>'
         for name, camera in rig.cameras.items()
         if camera.mount == mount
     )
 
 
-def _placement(parent_from_child: Tensor | np.ndarray) -> str:
-    pose = np.asarray(parent_from_child)
-    quaternion = Rotation.from_matrix(pose[:3, :3]).as_quat(scalar_first=True)
-    return f'pos="{" ".join(map(str, pose[:3, 3]))}" quat="{" ".join(map(str, quaternion))}"'
+def camera_placement(camera: RigCamera) -> tuple[np.ndarray, np.ndarray]:
+    """A camera's position and quaternion on its mount, in MuJoCo's axes."""
+    return _placement(camera.mount_from_camera.numpy() @ _OPENCV_FROM_OPENGL)
+
+
+def _placement(parent_from_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return parent_from_child[:3, 3], Rotation.from_matrix(parent_from_child[:3, :3]).as_quat(scalar_first=True)
+
+
+def _attributes(position: np.ndarray, quaternion: np.ndarray) -> str:
+    return f'pos="{" ".join(map(str, position))}" quat="{" ".join(map(str, quaternion))}"'

@@ -1,13 +1,16 @@
 """The running simulation, commanded and observed in the real arm's units."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from ..geometry.cameras import Size
-from ..rig import Rig
+from ..rig import Rig, RigCamera
 from ..rig.board import Board
 from ..rig.piper import LOWER_LIMITS, UPPER_LIMITS
-from .model import build_model
+from .model import build_model, camera_placement
 
 FPS = 10
 HOME = np.array([0.0, 65.0, -55.0, 0.0, 62.0, 0.0, 70.0])
@@ -34,11 +37,29 @@ class World:
         mujoco.mj_forward(self.model, self.data)
 
     def place(self, body: str, position: np.ndarray, yaw: float) -> None:
-        """Stand a free body, whose origin is at its underside, at `position` (2,) on the table."""
-        start = self.model.jnt_qposadr[self.model.body(body).jntadr[0]]
-        self.data.qpos[start : start + 7] = [*position, 0, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
-        start = self.model.body(body).dofadr[0]
-        self.data.qvel[start : start + 6] = 0
+        """Stand a free body, whose origin is at its underside, at `position` (3,), with any lid of its own shut."""
+        free = self.model.body(body)
+        for joint in np.flatnonzero(self.model.body_rootid[self.model.jnt_bodyid] == free.id):
+            self.data.joint(joint).qpos[:] = self.data.joint(joint).qvel[:] = 0
+        self.data.joint(free.jntadr[0]).qpos = [*position, *_turned(yaw)]
+        mujoco.mj_forward(self.model, self.data)
+
+    def roll(self, body: str, angle: float) -> None:
+        """Turn a free body about its own x axis, a little above where it is, and let it settle."""
+        item = self.data.body(body)
+        turned = Rotation.from_matrix(item.xmat.reshape(3, 3)) * Rotation.from_euler("x", angle)
+        origin = item.xipos + np.array([0, 0, 0.01]) - turned.apply(self.model.body(body).ipos)
+        self.data.joint(self.model.body(body).jntadr[0]).qpos = [*origin, *turned.as_quat(scalar_first=True)]
+        self.step(self.state)
+
+    def hold(self, body: str, position: np.ndarray, yaw: float) -> None:
+        """The same for a mocap body, which stays where it is put."""
+        index = self.model.body(body).mocapid[0]
+        self.data.mocap_pos[index], self.data.mocap_quat[index] = position, _turned(yaw)
+
+    def move_camera(self, name: str, camera: RigCamera) -> None:
+        self.rig = replace(self.rig, cameras=self.rig.cameras | {name: camera})
+        self.model.camera(name).pos, self.model.camera(name).quat = camera_placement(camera)
         mujoco.mj_forward(self.model, self.data)
 
     def step(self, action: np.ndarray) -> None:
@@ -90,3 +111,7 @@ class World:
             self._renderers[size] = mujoco.Renderer(self.model, *size, max_geom=200)
         self._renderers[size].update_scene(self.data, camera)
         return self._renderers[size]
+
+
+def _turned(yaw: float) -> list[float]:
+    return [np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]

@@ -1,6 +1,7 @@
 """Merge-then-Query: thousands of pooled Gaussians to a few tokens for the language model."""
 
-from .decoder import QueryDecoder
+from .decoder import LinearProjection, QueryDecoder
 from .merge import Tokens, merge_tokens
+from .places import Places
 
-__all__ = ["QueryDecoder", "Tokens", "merge_tokens"]
+__all__ = ["LinearProjection", "Places", "QueryDecoder", "Tokens", "merge_tokens"]

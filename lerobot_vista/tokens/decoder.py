@@ -1,63 +1,67 @@
 """The two-layer query decoder that summarises merged tokens."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..geometry import invert, transform_points
 from .attention import attend, mlp
 from .merge import Tokens
+from .places import Places
 
 _LAYERS, _HEADS = 2, 4
-_WAVELENGTHS = (1.6, 0.8, 0.4, 0.2)  # metres
-_LENGTH_SCALE = 0.1  # metres
-_POINT_CHANNELS = 3 + 3 * 2 * len(_WAVELENGTHS)
 
 
 class QueryDecoder(nn.Module):
-    """The paper's decoder reads features alone. With `sees_centers`, ours also reads each token's size and where it
-    is: in the base frame and, with `sees_gripper`, from the gripper."""
+    """The paper's decoder reads features alone. Ours also reads each token's size and `places`, and with a
+    `language_dim` the instruction weights each token's features."""
 
     def __init__(
-        self, feature_dim: int, width: int, queries: int, output_dim: int, *, sees_centers: bool, sees_gripper: bool
+        self, feature_dim: int, width: int, queries: int, output_dim: int, places: Places, language_dim: int = 0
     ) -> None:
         super().__init__()
-        self.sees_centers, self.sees_gripper = sees_centers, sees_centers and sees_gripper
-        place_channels = sees_centers * (1 + _POINT_CHANNELS) + self.sees_gripper * 2 * _POINT_CHANNELS
-        self.embed = nn.Sequential(mlp(feature_dim + place_channels, width, width), nn.LayerNorm(width))
+        self.places = places
+        self.look = mlp(feature_dim + bool(places.channels), width, width)
+        self.from_language = nn.Linear(language_dim, width) if language_dim else None
+        self.embed = nn.Sequential(mlp(width + places.channels, width, width), nn.LayerNorm(width))
         self.queries = nn.Parameter(torch.randn(queries, width))
         self.layers: Any = nn.ModuleList(DecoderLayer(width) for _ in range(_LAYERS))
         self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, output_dim))
 
-    def forward(self, tokens: Tokens, base_from_gripper: Tensor | None) -> Tensor:
-        """Tokens (B, N) and gripper poses (B, 4, 4) to (B, queries, output_dim)."""
-        memory = self._memory(tokens, base_from_gripper)
+    def forward(self, tokens: Tokens, base_from_gripper: Tensor | None, instruction: Tensor | None = None) -> Tensor:
+        """Tokens (B, N), gripper poses (B, 4, 4) and instructions (B, language_dim) to (B, queries, output_dim)."""
+        memory = self._memory(tokens, base_from_gripper, instruction)
         queries = self.queries.expand(len(memory), -1, -1)
         for layer in self.layers:
             queries = layer(queries, memory)
         return self.project(queries)
 
-    def attention(self, tokens: Tokens, base_from_gripper: Tensor | None) -> Tensor:
+    def attention(self, tokens: Tokens, base_from_gripper: Tensor | None, instruction: Tensor | None = None) -> Tensor:
         """How much each query reads of each token (B, queries, N), averaged over heads and layers."""
-        memory, maps = self._memory(tokens, base_from_gripper), []
+        memory, maps = self._memory(tokens, base_from_gripper, instruction), []
         queries = self.queries.expand(len(memory), -1, -1)
         for layer in self.layers:
             maps.append(layer.attention(queries, memory))
             queries = layer(queries, memory)
         return torch.stack(maps).mean(0)
 
-    def _memory(self, tokens: Tokens, base_from_gripper: Tensor | None) -> Tensor:
-        parts = [tokens.features]
-        if self.sees_centers:
-            parts += [tokens.sizes.log()[..., None], _fourier(tokens.centers)]
-        if self.sees_gripper:
-            if base_from_gripper is None:
-                raise ValueError("This decoder places tokens relative to the gripper, so it needs the gripper's pose.")
-            parts.append(_fourier(tokens.centers - base_from_gripper[:, None, :3, 3]))
-            parts.append(_fourier(transform_points(invert(base_from_gripper), tokens.centers)))
-        return self.embed(torch.cat(parts, -1))
+    def _memory(self, tokens: Tokens, base_from_gripper: Tensor | None, instruction: Tensor | None) -> Tensor:
+        sizes = [tokens.sizes.log()[..., None]] if self.places.channels else []
+        looks = self.look(torch.cat([tokens.features, *sizes], -1))
+        if self.from_language is not None:
+            looks = looks * (1 + 2 * self.from_language(instruction)[:, None])
+        return self.embed(torch.cat([looks, self.places(tokens.centers, base_from_gripper)], -1))
+
+
+class LinearProjection(nn.Module):
+    """The paper's ablation without a decoder: every token goes to the language model."""
+
+    def __init__(self, feature_dim: int, output_dim: int, places: Places) -> None:
+        super().__init__()
+        self.places, self.project = places, nn.Linear(feature_dim + places.channels, output_dim)
+
+    def forward(self, tokens: Tokens, base_from_gripper: Tensor | None, _: Tensor | None = None) -> Tensor:
+        return self.project(torch.cat([tokens.features, self.places(tokens.centers, base_from_gripper)], -1))
 
 
 class DecoderLayer(nn.Module):
@@ -84,9 +88,3 @@ class DecoderLayer(nn.Module):
             for part in (self.to_query(queries), self.from_memory(memory).chunk(2, -1)[0])
         )
         return (torch.einsum("bqhc,bnhc->bhqn", asks, keys) / asks.shape[-1] ** 0.5).softmax(-1).mean(1)
-
-
-def _fourier(points: Tensor) -> Tensor:
-    """(B, N, 3) in metres to (B, N, _POINT_CHANNELS)."""
-    phases = torch.cat([points * (2 * math.pi / wavelength) for wavelength in _WAVELENGTHS], -1)
-    return torch.cat([(points / _LENGTH_SCALE).asinh(), phases.sin(), phases.cos()], -1)

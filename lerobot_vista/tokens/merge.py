@@ -44,6 +44,11 @@ def merge_tokens(
     return Tokens(sums[..., :-4] / sizes, sums[..., -4:-1] / sizes, sizes[..., 0])
 
 
+def merged_count(count: int, target: int) -> int:
+    """How many of `count` tokens `merge_tokens` leaves."""
+    return count if count < target else merged_count(count - count // 4, target)
+
+
 def _merge_quarter(sums: Tensor, locality: float, window: int) -> Tensor:
     batch, count, _ = sums.shape
     with torch.no_grad():
@@ -53,9 +58,9 @@ def _merge_quarter(sums: Tensor, locality: float, window: int) -> Tensor:
         scores, partners = _best_partners(sums[..., :-4], centers, anchors, others, locality, window)
         ranking = scores.argsort(dim=1, descending=True, stable=True)
         merged, kept = ranking[:, : count // 4], ranking[:, count // 4 :]
-    survivors = _take(sums, torch.cat([anchors, others.gather(1, kept)], 1))
+    survivors = take(sums, torch.cat([anchors, others.gather(1, kept)], 1))
     into = _flat_index(partners.gather(1, merged), survivors.shape[1])
-    additions = _take(sums, others.gather(1, merged)).flatten(0, 1)
+    additions = take(sums, others.gather(1, merged)).flatten(0, 1)
     return survivors.flatten(0, 1).index_add_(0, into, additions).unflatten(0, (batch, -1))
 
 
@@ -72,7 +77,7 @@ def _best_partners(
     rows, columns = others[:, slots.clamp(max=other_count - 1)], anchors[:, anchor_slots]
 
     def windowed(values: Tensor, index: Tensor) -> Tensor:
-        return _take(values, index).view(-1, width, values.shape[-1])
+        return take(values, index).view(-1, width, values.shape[-1])
 
     directions = F.normalize(features, dim=-1)
     scores = windowed(directions, rows) @ windowed(directions, columns).mT
@@ -88,6 +93,6 @@ def _flat_index(index: Tensor, count: int) -> Tensor:
     return (index + count * torch.arange(len(index), device=index.device)[:, None]).flatten()
 
 
-def _take(values: Tensor, index: Tensor) -> Tensor:
+def take(values: Tensor, index: Tensor) -> Tensor:
     """Rows `index` (B, M) of `values` (B, N, C)."""
     return values.flatten(0, 1).index_select(0, _flat_index(index, values.shape[1])).unflatten(0, index.shape)

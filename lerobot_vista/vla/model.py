@@ -1,17 +1,19 @@
 """The policy network: [visual, language, Gaussian, action queries] through a language model, into the bridge head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..tokens import QueryDecoder, Tokens
+from ..tokens import LinearProjection, Places, QueryDecoder, Tokens
+from ..tokens.attention import mlp
+from .augment import warp_surroundings
 from .backbones import make_backbone
 from .head import BridgeHead
 from .settings import VLASettings
 
-_GRIPPER_CHANNELS = 9
+_ORIENTATION_NOISE = 0.1  # in training; how a gripper leans would otherwise give away how high it is
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,9 @@ class Inputs:
     images: Tensor | None = None  # (B, I, 3, H, W) in [0, 1], for the vision tower
     scene: Tokens | None = None  # merged Gaussians
     base_from_gripper: Tensor | None = None  # (B, 4, 4)
+    patch_points: Tensor | None = (
+        None  # (B, T, 4): each image token's measured position, and its share of measured pixels
+    )
 
 
 class VLA(nn.Module):
@@ -29,49 +34,77 @@ class VLA(nn.Module):
         self, settings: VLASettings, feature_dim: int, state_dim: int, action_dim: int, pretrained: bool
     ) -> None:
         super().__init__()
+        self.settings = settings
         self.backbone = make_backbone(settings, pretrained)
         width, layers = self.backbone.language.config.hidden_size, self.backbone.language.config.num_hidden_layers
-        self.decoder = None
-        self.wrist_dropout = settings.wrist_dropout if settings.scene == "gaussians" else 0.0
-        if settings.scene == "gaussians":
-            self.decoder = QueryDecoder(
-                feature_dim + 3 * settings.token_colors,
-                settings.decoder_width,
-                settings.scene_queries,
-                width,
-                sees_centers=settings.token_centers,
-                sees_gripper=settings.gripper_pose,
-            )
+        self.places = Places(in_base=not settings.gripper_frame, from_gripper=bool(settings.gripper_pose))
+        self.decoder = self._make_decoder(feature_dim, width) if settings.scene == "gaussians" else None
+        self.from_depth = mlp(self.places.channels, width, width) if settings.scene == "depth" else None
         self.action_queries = nn.Parameter(self.backbone.token_scale * torch.randn(settings.action_queries, width))
-        proprio_dim = state_dim + settings.gripper_pose * _GRIPPER_CHANNELS
+        proprio_dim = state_dim + (6 + 3 * self.places.in_base) * self.places.from_gripper
         self.head = BridgeHead(width, layers, settings.head_width, proprio_dim, settings.chunk_size, action_dim)
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Normalised actions (B, chunk_size, A)."""
-        images = inputs.images
-        if images is not None and self.training and self.wrist_dropout:
-            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < self.wrist_dropout, 0.5)
-        before = [] if images is None else [self.backbone.embed_images(images)]
-        after = []
-        if self.decoder is not None:
-            after.append(self.backbone.token_scale * self.decoder(inputs.scene, inputs.base_from_gripper))
+        if self.training and self.decoder is not None:
+            inputs = self._augmented(inputs)
+        before = [] if inputs.images is None else [self._image_tokens(inputs.images, inputs)]
+        after = [] if self.decoder is None else [self.backbone.token_scale * self.decoder(*self.decoder_inputs(inputs))]
         context = [*before, inputs.prompt, *after]
         lengths = [sum(part.shape[1] for part in parts) for parts in (before, after)]
         context_mask = F.pad(inputs.prompt_mask, lengths, value=True)
 
         sequence = torch.cat([*context, self.action_queries.expand(len(context_mask), -1, -1)], 1)
         layer_states = self.backbone(sequence, F.pad(context_mask, (0, len(self.action_queries)), value=True))
-        return self.head(layer_states, context_mask, _proprioception(inputs))
+        return self.head(layer_states, context_mask, self._proprioception(inputs))
+
+    def decoder_inputs(self, inputs: Inputs) -> tuple[Tokens | None, Tensor | None, Tensor]:
+        mask = inputs.prompt_mask[..., None]
+        instruction = (inputs.prompt * mask).sum(1) / mask.sum(1) / self.backbone.token_scale
+        return inputs.scene, inputs.base_from_gripper, instruction
+
+    def _make_decoder(self, feature_dim: int, width: int) -> nn.Module:
+        settings, channels = self.settings, feature_dim + 3 * self.settings.token_colors
+        places = self.places if settings.token_centers else Places(in_base=False, from_gripper=False)
+        if not settings.scene_queries:
+            return LinearProjection(channels, width, places)
+        language_dim = width * settings.token_language
+        return QueryDecoder(channels, settings.decoder_width, settings.scene_queries, width, places, language_dim)
+
+    def _augmented(self, inputs: Inputs) -> Inputs:
+        images, scene, dropout, warp = (
+            inputs.images,
+            inputs.scene,
+            self.settings.wrist_dropout,
+            self.settings.scene_warp,
+        )
+        if images is not None and dropout:
+            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < dropout, 0.5)
+        if scene is not None and inputs.base_from_gripper is not None and warp:
+            scene = warp_surroundings(scene, inputs.base_from_gripper, warp)
+        return replace(inputs, images=images, scene=scene)
+
+    def _image_tokens(self, images: Tensor, inputs: Inputs) -> Tensor:
+        tokens = self.backbone.embed_images(images)
+        if self.from_depth is None or inputs.patch_points is None:
+            return tokens
+        points, measured = inputs.patch_points.split([3, 1], -1)
+        places = self.from_depth(self.places(points, inputs.base_from_gripper))
+        return tokens + self.backbone.token_scale * measured * places
+
+    def _proprioception(self, inputs: Inputs) -> Tensor:
+        pose = inputs.base_from_gripper
+        if pose is None:
+            return inputs.state
+        orientation = pose[:, :3, :2].flatten(1)
+        if self.places.in_base:
+            return torch.cat([inputs.state, 5 * pose[:, :3, 3], orientation], -1)
+        if self.training:
+            orientation = orientation + _ORIENTATION_NOISE * torch.randn_like(orientation)
+        return torch.cat([inputs.state, orientation], -1)
 
 
 def masked_l1(predicted: Tensor, target: Tensor, is_pad: Tensor) -> Tensor:
     """Each sample's mean error (B,) over actions (B, T, A), skipping the steps (B, T) past the end of its episode."""
     errors = (predicted - target).abs().mean(-1).masked_fill(is_pad, 0)
     return errors.sum(1) / (~is_pad).sum(1).clamp(min=1)
-
-
-def _proprioception(inputs: Inputs) -> Tensor:
-    pose = inputs.base_from_gripper
-    if pose is None:
-        return inputs.state
-    return torch.cat([inputs.state, 5 * pose[:, :3, 3], pose[:, :3, :2].flatten(1)], -1)

@@ -11,16 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..field import GaussianField
-from ..field.encoder import STRIDE
 from ..field.fast_linear import packed, quantized, replace_linears
 from ..geometry import Views
-from ..tokens import Tokens, merge_tokens
 from .cuda_graph import Graphed, Tensors
 from .model import VLA, Inputs
+from .scene import scene_tokens
 from .settings import VLASettings
 
 _PROMPT_BLOCK = 64  # tokens
-_COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
 
 
 def _halved(layer: nn.Linear) -> nn.Module:
@@ -38,16 +36,6 @@ def resolve_precision(precision: str, device: torch.device) -> str:
     if precision == "int8" and device.type != "cpu":
         raise ValueError("--policy.precision=int8 is for CPUs. Remove it, or set --policy.device=cpu.")
     return precision
-
-
-def scene_tokens(field: GaussianField, views: Views, settings: VLASettings) -> Tokens:
-    features, centers = field.pooled(views)
-    if settings.token_colors:
-        colors = F.avg_pool2d(views.images.flatten(0, 1), STRIDE).permute(0, 2, 3, 1).reshape(len(features), -1, 3)
-        features = torch.cat([features, _COLOR_SCALE * (colors - 0.5)], -1)
-    return merge_tokens(
-        features, centers, settings.merge_target, locality=settings.merge_locality, window=settings.merge_window
-    )
 
 
 class Planner:

@@ -1,0 +1,1 @@
+"""A study: every run behind a page of results, from one file."""

@@ -1,0 +1,117 @@
+"""What a study file says, and the jobs that follow from it."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+
+from ..data import keys
+from ..sim.cameras import tabletop_rig
+from ..sim.tasks import TASKS, VARIATIONS
+from .jobs import OUTPUT, Job
+
+LAST = "checkpoints/last/pretrained_model"
+
+
+@dataclass
+class Method:
+    # Options for lerobot-train, as typed. Each task trains its own policy.
+    train: str
+    # The name of the field that it reads, if any.
+    field: str | None = None
+    # The method whose policies it starts from, if any.
+    start_from: str | None = None
+    # Whether one policy trains on all the study's tasks together instead.
+    multitask: bool = False
+    # Whether it trains on a dataset that still has depth.
+    depth: bool = False
+
+
+@dataclass
+class Table:
+    title: str
+    # The others are tested against the first.
+    methods: list[str]
+    tasks: list[str]
+    variation: str = "none"
+
+
+@dataclass
+class Study:
+    tables: list[Table]
+    methods: dict[str, Method]
+    # Options for lerobot-train that train each field, on the demonstrations of all tasks together.
+    fields: dict[str, str] = field(default_factory=dict)
+    # Options for every lerobot-vista collect, lerobot-train and lerobot-eval.
+    collect: str = ""
+    train: str = ""
+    evaluate: str = ""
+
+    def __post_init__(self) -> None:
+        for name in (*self.methods, *self.fields):
+            if not re.fullmatch(r"\w[\w-]*", name):
+                raise ValueError(f"{name!r} will name a folder. Use only letters, digits, _ and -.")
+        for table in self.tables:
+            _require("method", table.methods, list(self.methods))
+            _require("task", table.tasks, list(TASKS))
+            _require("variation", [table.variation], list(VARIATIONS))
+        for index, method in enumerate(self.methods.values()):
+            if method.field is not None:
+                _require("field", [method.field], list(self.fields))
+            if method.start_from is not None:
+                _require("earlier method", [method.start_from], list(self.methods)[:index])
+
+    def goals(self) -> list[Job]:
+        return [self.evaluation(m, task, t.variation) for t in self.tables for task in t.tasks for m in t.methods]
+
+    def evaluation(self, method: str, task: str, variation: str) -> Job:
+        policy = self.policy(method, task)
+        options = [f"--policy.path={policy.name}/{LAST}", "--env.type=vista_tabletop", f"--env.task={task}"]
+        options += [f"--env.variation={variation}", *shlex.split(self.evaluate), f"--output_dir={OUTPUT}"]
+        return Job(f"eval/{method}/{variation}/{task}", ("lerobot-eval", *options), (policy,))
+
+    def policy(self, name: str, task: str) -> Job:
+        method = self.methods[name]
+        dataset = self._all_tasks() if method.multitask else self._demonstrations(task)
+        sources = {}
+        if method.field is not None:
+            sources["field"] = self._training(f"field/{method.field}", self.fields[method.field], self._all_tasks(), {})
+        if method.start_from is not None:
+            sources["path"] = self.policy(method.start_from, task)
+        folder = f"policy/{name}/{'all' if method.multitask else task}"
+        return self._training(folder, method.train, dataset if method.depth else _without_depth(dataset), sources)
+
+    def _training(self, name: str, options: str, dataset: Job, sources: dict[str, Job]) -> Job:
+        words = ["lerobot-train", f"--dataset.repo_id={_repo_id(dataset)}", f"--dataset.root={dataset.name}"]
+        words += [f"--policy.{option}={source.name}/{LAST}" for option, source in sources.items()]
+        words += [*shlex.split(self.train), *shlex.split(options), f"--output_dir={OUTPUT}"]
+        return Job(name, tuple(words), (dataset, *sources.values()))
+
+    def _demonstrations(self, task: str) -> Job:
+        options = [f"--task={task}", f"--repo_id=local/{task}", *shlex.split(self.collect), f"--root={OUTPUT}"]
+        return Job(f"data/{task}", ("lerobot-vista", "collect", *options))
+
+    def _all_tasks(self) -> Job:
+        parts = [self._demonstrations(task) for task in TASKS if any(task in table.tasks for table in self.tables)]
+        repo_ids, roots = list(map(_repo_id, parts)), [part.name for part in parts]
+        return _edit("data/all", parts, "merge", f"--operation.repo_ids={repo_ids}", f"--operation.roots={roots}")
+
+
+def _without_depth(dataset: Job) -> Job:
+    """LeRobot decodes every stream, used or not, and its own policies would ask for depth when they act."""
+    streams = [keys.depth(camera) for camera in tabletop_rig(96).cameras]
+    source = [f"--repo_id={_repo_id(dataset)}", f"--root={dataset.name}"]
+    return _edit(f"{dataset.name}_rgb", [dataset], "remove_feature", f"--operation.feature_names={streams}", *source)
+
+
+def _edit(name: str, sources: list[Job], operation: str, *options: str) -> Job:
+    target = [f"--new_repo_id=local/{name.removeprefix('data/')}", f"--new_root={OUTPUT}"]
+    return Job(name, ("lerobot-edit-dataset", f"--operation.type={operation}", *options, *target), tuple(sources))
+
+
+def _repo_id(dataset: Job) -> str:
+    return f"local/{dataset.name.removeprefix('data/')}"
+
+
+def _require(kind: str, names: list[str], known: list[str]) -> None:
+    if not names or not set(names) <= set(known):
+        raise ValueError(f"The study gives {names} for a {kind}. Choose from {known}.")

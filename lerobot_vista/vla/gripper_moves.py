@@ -1,0 +1,50 @@
+"""Joint targets as moves of the gripper in its own frame: the same move, wherever on the table it is made."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..geometry import compose, invert
+from ..geometry.transforms import rigid, rotation_vector
+from ..rig.piper import joint_limits
+from ..rig.rig import RADIANS_PER_UNIT, Arm
+
+MOVE_CHANNELS = 6
+_SPEEDS = (0.0625,) * 3 + (0.375,) * 3  # metres and radians a second that, over a whole chunk, are encoded as 1
+_COMPRESSION = 4.0  # of long moves, so that the loss minds the last millimetres before a grasp
+_MOST = 2.0  # about 8 times those speeds
+
+
+class GripperMoves:
+    """Actions (B, T, A) hold joints, in the arm's unit, and other values. Moves hold a shift, a rotation vector and
+    then those other values. It works on the CPU, which is the quicker on so few numbers, and exact."""
+
+    def __init__(self, arm: Arm, names: Sequence[str], chunk_seconds: float) -> None:
+        self._arm, self._names = arm, names
+        self.joints = [names.index(name) for name in arm.joint_names]
+        self.others = [index for index in range(len(names)) if index not in self.joints]
+        self._units = chunk_seconds * torch.tensor(_SPEEDS) / _COMPRESSION
+
+    def encode(self, actions: Tensor, state: Tensor) -> Tensor:
+        """From actions whose joints are measured from those of `state` (B, A)."""
+        start = state.cpu()[:, None]
+        move = compose(invert(self._pose(start)), self._pose(start + actions.cpu()))
+        values = torch.cat([move[..., :3, 3], rotation_vector(move[..., :3, :3])], -1) / self._units
+        return torch.cat([(values.asinh() / math.asinh(_COMPRESSION)).to(actions), actions[..., self.others]], -1)
+
+    @torch.autocast("cpu", enabled=False)
+    def decode(self, moves: Tensor, state: Tensor) -> Tensor:
+        """The inverse, within the arm's limits."""
+        found, start, radians = moves.cpu(), state.cpu()[:, None], RADIANS_PER_UNIT[self._arm.unit]
+        values = (found[..., :MOVE_CHANNELS].clamp(-_MOST, _MOST) * math.asinh(_COMPRESSION)).sinh() * self._units
+        goals = compose(self._pose(start), rigid(*values.split(3, -1)))
+        angles = (start[..., self.joints] * radians).expand(-1, moves.shape[1], -1)
+        reached = self._arm.chain.reach(goals, self._arm.flange_from_gripper.float(), angles, joint_limits(self._arm))
+        actions = found.new_empty(*found.shape[:2], len(self._names))
+        actions[..., self.joints], actions[..., self.others] = (reached - angles) / radians, found[..., MOVE_CHANNELS:]
+        return actions.to(moves.device)
+
+    def _pose(self, state: Tensor) -> Tensor:
+        return self._arm.base_from_gripper(state, self._names)
