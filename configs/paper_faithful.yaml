@@ -6,7 +6,7 @@ policy:
   token_centers: false
   token_language: false
   token_colors: false
-  wrist_dropout: 0
+  clutter: false
   scene_warp: 0
   gripper_pose: false
   restage_shift: 0

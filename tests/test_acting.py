@@ -8,7 +8,7 @@ import torch
 from draccus.utils import ParsingError
 from helpers import observation, process, settings, uncalibrated, weights
 from lerobot.datasets import LeRobotDataset
-from lerobot.policies import make_pre_post_processors
+from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.processor import bind_relative_anchor
 from safetensors.torch import save_file
 
@@ -49,7 +49,7 @@ def test_a_new_process_reproduces_the_actions(loaded, frame, tmp_path):
     torch.save(frame, tmp_path / "frame.pt")
     script = """
 import torch
-from lerobot.policies import make_pre_post_processors
+from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot_vista import VistaVLAPolicy
 policy = VistaVLAPolicy.from_pretrained(".")
 pre, post = make_pre_post_processors(policy.config, ".")
@@ -70,9 +70,11 @@ def test_four_actions_of_each_chunk_run_however_the_arm_moves(checkpoint, datase
     torch.testing.assert_close(actions, expected, atol=1e-3, rtol=0)
 
 
-def test_training_targets_are_relative_scaled_and_invert_to_the_recorded_actions(loaded, dataset):
-    _, preprocess, postprocess = loaded
+def test_joint_targets_are_relative_scaled_and_invert_to_the_recorded_actions(dataset):
     frames = LeRobotDataset("test/sponge", dataset, delta_timestamps={"action": [step / 10 for step in range(8)]})
+    config = VistaVLAConfig(preset="nano", scene="images", pretrained_backbones=False, gripper_frame=False)
+    make_policy(config, frames.meta)
+    preprocess, postprocess = make_pre_post_processors(config, dataset_stats=frames.meta.stats)
     batch = next(iter(torch.utils.data.DataLoader(frames, len(frames))))
     targets = preprocess(batch)["action"]
     low, high = targets[~batch["action_is_pad"]].quantile(torch.tensor([0.01, 0.99]), dim=0)

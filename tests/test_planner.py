@@ -17,11 +17,13 @@ from lerobot_vista.field import GaussianField
 from lerobot_vista.field.fast_linear import Int8Linear, packed
 from lerobot_vista.geometry import Views
 from lerobot_vista.vla import VLA, Inputs
-from lerobot_vista.vla.planner import Planner, as_tensors, scene_tokens
+from lerobot_vista.vla.planner import Planner, as_tensors
+from lerobot_vista.vla.scene import scene_tokens
 
 
 def with_adapters(device="cpu", **settings):
-    work = preset_workload("nano", device, lora_rank=4, merge_target=2000, **settings)  # rounding can flip a merge
+    work = preset_workload("nano", device, lora_rank=4, gripper_frame=False, **settings)
+    work.policy.config.merge_target = 2000  # rounding can flip a merge
     for name, parameter in work.policy.named_parameters():
         if "text_encoder" not in name and ("lora_B" in name or "context_gate" in name):
             parameter.data.normal_(std=0.1)

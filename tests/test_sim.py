@@ -5,35 +5,113 @@ import pytest
 import torch
 from helpers import command
 from lerobot.datasets import LeRobotDataset
-from lerobot.envs import make_task_env
+from lerobot.envs import make_env, make_task_env
+from scipy.spatial.transform import Rotation
 
 from lerobot_vista import TabletopEnvConfig
 from lerobot_vista.geometry import Cameras
 from lerobot_vista.rig.piper import FEATURE_NAMES
-from lerobot_vista.sim.cameras import tabletop_rig
-from lerobot_vista.sim.demonstrations import demonstrate
-from lerobot_vista.sim.tasks import make_task
-from lerobot_vista.sim.world import World
+from lerobot_vista.sim.demonstrations import demonstrate, observe
+from lerobot_vista.sim.expert import Expert
+from lerobot_vista.sim.moves import STAGES
+from lerobot_vista.sim.table import Table
+from lerobot_vista.sim.tasks import TASKS, WORKSPACE
 
 
-def test_the_expert_succeeds_and_only_once_it_has_let_go():
-    task, rng = make_task("place_sponge"), np.random.default_rng(0)
-    world, solved = World(tabletop_rig(32), task.objects), 0
-    for _ in range(40):
-        for _ in demonstrate(world, task, rng):
-            assert not (task.succeeded(world) and world.touching("sponge", "left_finger"))
-        solved += task.succeeded(world)
-    assert solved >= 38
+def play(table, seed=0):
+    for _ in demonstrate(table, np.random.default_rng(seed)):
+        yield table.progress.update()
 
 
-def test_a_sponge_beside_the_plate_is_no_success():
-    task = make_task("place_sponge")
-    world = World(tabletop_rig(32), task.objects)
-    task.reset(world, np.random.default_rng(0))
-    world.place("sponge", world.data.body("plate").xpos[:2] + np.array([0, 0.085]), yaw=0)
-    for _ in range(5):
-        world.step(world.state)
-    assert not task.succeeded(world)
+def positions(table):
+    return np.array([table.world.data.body(name).xpos for name in table.task.things])
+
+
+@pytest.mark.parametrize("variation", ["none", "height", "position"])
+@pytest.mark.parametrize("task", TASKS)
+def test_the_expert_passes_the_stages_in_order_and_succeeds_only_once_it_has_let_go(task, variation):
+    table = Table(task, 32, variation)
+    for stages in play(table):
+        assert list(stages.values()) == sorted(stages.values(), reverse=True)
+        assert not (table.succeeded and table.world.touching(table.moves[-1].item, "left_finger"))
+    assert table.succeeded
+    assert stages == dict.fromkeys(STAGES, 1)
+
+
+@pytest.mark.parametrize("task", ["stack_boxes", "stack_bowls"])
+def test_doing_what_the_other_instruction_asks_is_no_success(task):
+    table = Table(task, 32)
+    table.reset(np.random.default_rng(0))
+    (other,) = (moves for instruction, moves in table.task.goals.items() if instruction != table.instruction)
+    expert = Expert(table.world, other)
+    for _ in range(80):
+        table.world.step(expert.act())
+    assert other[0].done(table.world)
+    assert not table.succeeded
+
+
+@pytest.mark.parametrize(
+    ("task", "offset"),
+    [
+        ("place_sponge", [0, 0.085, 0]),
+        ("organize_sponge", [0.03, 0.08, 0.03]),
+        ("throw_trash", [-0.02, 0.032, 0.06]),
+        ("stack_bowls", [0.11, 0, 0]),
+    ],
+    ids=["beside the plate", "on the tray's rim", "on the shut lid", "beside the bowl"],
+)
+def test_a_near_miss_is_no_success(task, offset):
+    table = Table(task, 32)
+    table.reset(np.random.default_rng(0))
+    move = table.moves[-1]
+    table.world.place(move.destination, np.array([0.6, 0.4, 0]), yaw=0)
+    table.world.place(move.item, np.array([0.6, 0.4, 0]) + offset, yaw=0)
+    for _ in range(8):
+        table.world.step(table.world.state)
+    assert not move.done(table.world)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_variation_changes_one_item_by_what_it_says(task):
+    tables = [Table(task, 32, variation) for variation in ("none", "height", "position")]
+    for seed in range(10):
+        for table in tables:
+            table.reset(np.random.default_rng(seed))
+        plain, raised, outside = map(positions, tables)
+        (index,) = np.flatnonzero((raised != plain).any(1))
+        assert 0.03 <= raised[index, 2] <= 0.05
+        assert np.flatnonzero((outside != plain).any(1)) == [index]
+        assert 0.03 <= np.linalg.norm(outside[index, :2] - outside[index, :2].clip(*np.array(WORKSPACE))) <= 0.1
+        assert len({table.layout_id() for table in tables}) == 3
+
+
+def test_moved_cameras_keep_a_true_calibration():
+    with closing(Table("place_sponge", 48, "camera")) as table:
+        before = table.world.rig.base_from_camera("left").numpy()
+        for seed in range(2):
+            table.reset(np.random.default_rng(seed))
+            frame = {key: torch.tensor(value.astype("f4")) for key, value in observe(table.world, depth=True).items()}
+            pose = frame["observation.base_from_camera.left"].view(4, 4)
+            change = np.linalg.inv(before) @ pose.numpy()
+            assert np.linalg.norm(change[:3, 3]) == pytest.approx(0.08, abs=1e-5)
+            assert Rotation.from_matrix(change[:3, :3]).magnitude() == pytest.approx(np.radians(5), abs=1e-5)
+            cameras = Cameras(frame["observation.intrinsics.left"].view(3, 3), pose, (48, 48))
+            assert cameras.unproject(frame["observation.images.left_depth"][..., 0] / 1000)[:, 2].median().abs() < 0.001
+
+
+def test_one_env_config_holds_several_tasks_with_their_own_limits():
+    envs = make_env(TabletopEnvConfig(task="stack_boxes,throw_trash", image_size=32))
+    assert {task: suite[0].call("_max_episode_steps")[0] for task, suite in envs.items()} == {
+        "stack_boxes": 120,
+        "throw_trash": 240,
+    }
+    for suite in envs.values():
+        suite[0].close()
+
+
+def test_old_images_are_never_shown_to_a_policy_that_may_look():
+    with pytest.raises(ValueError, match="old images"):
+        make_task_env(TabletopEnvConfig(render_every=4))
 
 
 @pytest.mark.parametrize("camera", ["left", "right", "wrist"])
@@ -71,6 +149,7 @@ def test_videos_hold_the_same_episode_as_images(dataset, tmp_path):
     ("flag", "cause"),
     [
         ("--task=juggle", "place_sponge"),
+        ("--variation=dark", "height"),
         ("--episodes=0", "at least 1"),
         ("--image_size=3", "16 to"),
         ("--noise=nan", "noise"),

@@ -1,10 +1,16 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from helpers import random_pose
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
+from scipy.stats import entropy
 
-from lerobot_vista.tokens import QueryDecoder, Tokens, merge_tokens
+from lerobot_vista.geometry import transform_points
+from lerobot_vista.tokens import Places, QueryDecoder, Tokens, merge_tokens
+from lerobot_vista.tokens.merge import merged_count
+from lerobot_vista.tokens.sampling import entropy_tokens, farthest_tokens
 
 
 def naive_merge(features, centers, target, locality):
@@ -87,18 +93,32 @@ def test_bad_arguments_are_refused(centers, target, cause):
         merge_tokens(torch.zeros(1, 10, 4), torch.zeros(centers), target)
 
 
-@pytest.mark.parametrize("sees_centers", [True, False])
-def test_the_decoder_ignores_order_and_sees_places_only_when_asked(sees_centers):
-    decoder = QueryDecoder(8, 32, 64, 16, sees_centers=sees_centers, sees_gripper=True)
+@pytest.mark.parametrize(("in_base", "from_gripper"), [(False, False), (True, False), (False, True), (True, True)])
+def test_the_decoder_ignores_order_and_sees_only_the_places_it_is_given(in_base, from_gripper):
+    decoder = QueryDecoder(8, 32, 64, 16, Places(in_base, from_gripper))
     tokens, gripper = Tokens(torch.randn(1, 30, 8), torch.rand(1, 30, 3), torch.ones(1, 30)), torch.eye(4)[None]
     summary = decoder(tokens, gripper)
     assert summary.shape == (1, 64, 16)
     torch.testing.assert_close(decoder(Tokens(*(part.flip(1) for part in vars(tokens).values())), gripper), summary)
 
-    moved = gripper.clone()
-    moved[0, 0, 3] = 0.05
-    assert torch.equal(decoder(tokens, moved), summary) != sees_centers
-    assert (
-        torch.equal(decoder(Tokens(tokens.features, tokens.centers + 0.05, tokens.sizes), moved), summary)
-        != sees_centers
-    )
+    moved = random_pose(0).float()[None]
+    assert torch.equal(decoder(tokens, moved), summary) != from_gripper
+    together = Tokens(tokens.features, transform_points(moved, tokens.centers), tokens.sizes)
+    assert torch.allclose(decoder(together, moved), summary, atol=1e-4) != in_base
+
+
+@given(st.integers(1, 700), st.integers(4, 300))
+def test_the_merged_count_is_known_beforehand(count, target):
+    merged = merge_tokens(torch.randn(1, count, 2), torch.rand(1, count, 3), target)
+    assert merged_count(count, target) == merged.sizes.shape[1]
+
+
+def test_farthest_sampling_halves_the_gaps_on_a_line():
+    centers = F.pad(torch.arange(9.0)[None, :, None], (0, 2))
+    assert farthest_tokens(centers, centers, 5).features[0, :, 0].tolist() == [0, 8, 4, 2, 6]
+
+
+def test_entropy_sampling_keeps_what_scipy_ranks_highest():
+    features = 3 * torch.randn(1, 40, 6)
+    best = entropy(softmax(features[0].numpy(), axis=1), axis=1).argsort()[::-1][:7]
+    assert torch.equal(entropy_tokens(features, features[..., :3], 7).features[0], features[0, best.copy()])

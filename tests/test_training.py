@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 import torch
 from helpers import (
@@ -135,6 +136,26 @@ def test_the_2d_baseline_needs_no_calibration_and_evaluates_in_worker_processes(
     assert len([key for key in settings(trained)["input_features"] if "images" in key]) == 3
     process(BIN / "lerobot-eval", f"--policy.path={trained}", *ENV, "--eval.batch_size=2", f"--output_dir={tmp_path}")
     assert json.loads((tmp_path / "eval_info.json").read_text())["overall"]["n_episodes"] == 2
+
+
+@pytest.mark.parametrize(
+    "flags", [["--policy.scene=depth"], ["--policy.reduction=farthest", "--policy.scene_queries=0"]], ids=str
+)
+def test_an_ablation_trains_and_acts_alike_when_rendered_only_for_its_plans(dataset, tmp_path, monkeypatch, flags):
+    trained = train(dataset, tmp_path / "run", *TINY_VLA, "--steps=4", *flags)
+    actions, step = [], World.step
+    monkeypatch.setattr(World, "step", lambda world, action: (actions.append(action), step(world, action)))
+    for ticks in (1, 4):
+        options = ["--eval.batch_size=1", f"--env.render_every={ticks}", f"--output_dir={tmp_path / str(ticks)}"]
+        command("lerobot-eval", f"--policy.path={trained}", *ENV, *options)
+    assert len(actions) == 24
+    np.testing.assert_array_equal(actions[:12], actions[12:])
+
+
+def test_the_depth_baseline_needs_depth(plain_dataset, dataset, tmp_path):
+    flags = ["--policy.scene=depth", f"--policy.rig={dataset / 'rig.json'}", "--steps=1"]
+    with pytest.raises(ValueError, match="needs depth streams"):
+        train(plain_dataset, tmp_path / "run", *TINY_VLA, *flags)
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,53 @@ fields:
   shared: --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
 
 methods:
-  vistavla: {field: shared, train: --policy.type=vistavla}
+  vistavla:
+    field: shared
+    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000
+  three_cameras:
+    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000 --policy.scene=images --policy.tower_size=96
+  paper_form:
+    like: vistavla
+    train: >-
+      --policy.token_centers=false --policy.token_language=false --policy.token_colors=false --policy.clutter=false
+      --policy.scene_warp=0 --policy.gripper_pose=false --policy.merge_locality=0 --policy.merge_window=0
+      --policy.relative_actions=false
+  # Narrower than LeRobot's default, which would finish far fewer steps in the same time.
+  act:
+    train: >-
+      --policy.type=act --policy.push_to_hub=false --policy.pretrained_backbone_weights=null --policy.chunk_size=8
+      --policy.n_action_steps=4 --policy.dim_model=128 --policy.dim_feedforward=512 --policy.n_heads=4
+      --policy.n_encoder_layers=2 --policy.use_vae=false --policy.optimizer_lr=3e-4 --policy.optimizer_lr_backbone=3e-4
+      --accelerator.mixed_precision=bf16 --batch_size=8 --steps=1000
+
+  # The ablations have half the steps.
+  full: {like: vistavla, train: --steps=1000}
+  full_seed_2: {like: full, train: --seed=2}
+  joint_actions: {like: full, train: --policy.gripper_frame=false}
+  joint_actions_seed_2: {like: joint_actions, train: --seed=2}
+  no_centres: {like: full, train: --policy.token_centers=false}
+  paper_merge: {like: full, train: --policy.merge_locality=0 --policy.merge_window=0}
+  farthest: {like: full, train: --policy.reduction=farthest}
+  entropy: {like: full, train: --policy.reduction=entropy}
+  linear: {like: full, train: --policy.scene_queries=0}
+  queries_64: {like: full, train: --policy.scene_queries=64}
+  queries_256: {like: full, train: --policy.scene_queries=256}
+  rgb_3: {like: three_cameras, train: --steps=1000}
+  rgb_2: {like: rgb_3, train: "--policy.scene_cameras=[left]"}
+  rgb_1: {like: rgb_3, train: "--policy.scene_cameras=[]"}
+  rgb_3_depth: {like: rgb_3, depth: true, train: --policy.scene=depth}
 
 tables:
   - title: Seven tasks
-    methods: [vistavla]
-    tasks: [place_sponge, stack_boxes, stack_bowls, place_plate, organize_sponge, throw_trash, wand_and_cup]
+    methods: [three_cameras, vistavla]
+    tasks: [place_sponge, organize_sponge, stack_boxes, stack_bowls, place_plate, throw_trash, wand_and_cup]
+  - {title: Cameras moved, variation: camera, methods: &both [three_cameras, vistavla], tasks: &sponges [place_sponge, organize_sponge]}
+  - {title: On a riser, variation: height, methods: *both, tasks: *sponges}
+  - {title: Outside the trained area, variation: position, methods: *both, tasks: *sponges}
+  - title: The paper's form and ACT
+    methods: [vistavla, paper_form, act]
+    tasks: [place_sponge, stack_boxes]
+  - title: Ablations
+    tasks: [place_sponge]
+    methods: [full, full_seed_2, joint_actions, joint_actions_seed_2, no_centres, paper_merge, farthest, entropy, linear,
+              queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_depth]

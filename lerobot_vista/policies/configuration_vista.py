@@ -280,7 +280,8 @@ class VistaVLAConfig(VLASettings, VistaConfig):
         if self.gripper_frame and not (self.relative_actions and self.gripper_pose and self.gripper_moves()):
             raise ValueError(
                 "Acting in the gripper's frame needs the gripper's pose, relative joint actions, and an arm whose "
-                "joints are named in the dataset. Give a --policy.rig with that arm, or set --policy.gripper_frame=false."
+                "joints are named in the dataset. Give a --policy.rig with that arm, or set "
+                "--policy.gripper_frame=false."
             )
         if self.relative_actions and self.state_dim != self.action_dim:
             raise ValueError("Relative actions need a state of the actions' size. Set --policy.relative_actions=false.")

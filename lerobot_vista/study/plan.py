@@ -15,7 +15,9 @@ LAST = "checkpoints/last/pretrained_model"
 @dataclass
 class Method:
     # Options for lerobot-train, as typed. Each task trains its own policy.
-    train: str
+    train: str = ""
+    # An earlier method, whose field and options it has unless it gives its own.
+    like: str | None = None
     # The name of the field that it reads, if any.
     field: str | None = None
     # The method whose policies it starts from, if any.
@@ -55,6 +57,14 @@ class Study:
             _require("task", table.tasks, list(TASKS))
             _require("variation", [table.variation], list(VARIATIONS))
         for index, method in enumerate(self.methods.values()):
+            if method.like is not None:
+                _require("earlier method", [method.like], list(self.methods)[:index])
+                model = self.methods[method.like]
+                method.train, method.field, method.like = (
+                    f"{model.train} {method.train}",
+                    method.field or model.field,
+                    None,
+                )
             if method.field is not None:
                 _require("field", [method.field], list(self.fields))
             if method.start_from is not None:

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from ..tokens import LinearProjection, Places, QueryDecoder, Tokens
 from ..tokens.attention import mlp
-from .augment import warp_surroundings
+from .augment import tint_backgrounds, warp_surroundings, with_clutter
 from .backbones import make_backbone
 from .head import BridgeHead
 from .settings import VLASettings
 
-_ORIENTATION_NOISE = 0.1  # in training; how a gripper leans would otherwise give away how high it is
+_ORIENTATION_NOISE = 0.25  # in training; how a gripper leans would otherwise give away how high it is
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class VLA(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Normalised actions (B, chunk_size, A)."""
-        if self.training and self.decoder is not None:
+        if self.training:
             inputs = self._augmented(inputs)
         before = [] if inputs.images is None else [self._image_tokens(inputs.images, inputs)]
         after = [] if self.decoder is None else [self.backbone.token_scale * self.decoder(*self.decoder_inputs(inputs))]
@@ -72,16 +72,14 @@ class VLA(nn.Module):
         return QueryDecoder(channels, settings.decoder_width, settings.scene_queries, width, places, language_dim)
 
     def _augmented(self, inputs: Inputs) -> Inputs:
-        images, scene, dropout, warp = (
-            inputs.images,
-            inputs.scene,
-            self.settings.wrist_dropout,
-            self.settings.scene_warp,
-        )
-        if images is not None and dropout:
-            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < dropout, 0.5)
-        if scene is not None and inputs.base_from_gripper is not None and warp:
-            scene = warp_surroundings(scene, inputs.base_from_gripper, warp)
+        settings, images, scene, gripper = self.settings, inputs.images, inputs.scene, inputs.base_from_gripper
+        if images is not None and settings.clutter:
+            images = tint_backgrounds(images)
+        if images is not None and scene is not None and settings.wrist_dropout:
+            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout, 0.5)
+        if scene is not None and gripper is not None:
+            scene = with_clutter(scene, gripper) if settings.clutter and settings.token_colors else scene
+            scene = warp_surroundings(scene, gripper, settings.scene_warp) if settings.scene_warp else scene
         return replace(inputs, images=images, scene=scene)
 
     def _image_tokens(self, images: Tensor, inputs: Inputs) -> Tensor:

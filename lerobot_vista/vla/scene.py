@@ -12,7 +12,7 @@ from .settings import VLASettings
 
 _SAMPLERS = {"farthest": farthest_tokens, "entropy": entropy_tokens}
 REDUCTIONS = ("merge", *_SAMPLERS)
-_COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
+COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
 _PLAIN_WEIGHT = 0.005  # of a pixel of the usual colour, in squared RGB distance
 
 
@@ -32,7 +32,7 @@ def pooled_tokens(field: GaussianField, views: Views, settings: VLASettings) -> 
     usual = usual[..., usual.shape[-1] // 2, None, None]
     weights = (views.images - usual).square().sum(2, keepdim=True) + _PLAIN_WEIGHT
     features, centers = field.pooled(views, weights)
-    return torch.cat([features, _COLOR_SCALE * (pool(views.images, weights) - 0.5)], -1), centers
+    return torch.cat([features, COLOR_SCALE * (pool(views.images, weights) - 0.5)], -1), centers
 
 
 def reduced(features: Tensor, centers: Tensor, settings: VLASettings) -> Tokens:

@@ -32,9 +32,11 @@ class VLASettings:
     # Whether each token carries its pixels' mean colour beside its feature. The paper's do not.
     token_colors: bool = UNSET
     # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
-    wrist_dropout: float = UNSET
+    wrist_dropout: float = 0.0
     # About how far, in metres, training raises and lowers the tokens that are away from the gripper; 0 turns that off.
     scene_warp: float = 0.05
+    # Whether training tints the background, and adds made-up things to tokens that have colours.
+    clutter: bool = UNSET
     # Whether the policy reads the gripper's pose. The default is yes, if the dataset or the rig gives it.
     gripper_pose: bool = UNSET
     # Whether the policy sees and moves in the gripper's frame alone, knowing neither its joints nor where it is. The

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from lerobot_vista.geometry.transforms import rigid, rotation_vector
+from lerobot_vista.rig.piper import FEATURE_NAMES, LOWER_LIMITS, UPPER_LIMITS, piper_arm
+from lerobot_vista.sim.table import Table
+from lerobot_vista.sim.world import HOME
+from lerobot_vista.tokens import Tokens
+from lerobot_vista.vla.augment import warp_surroundings
+from lerobot_vista.vla.gripper_moves import GripperMoves
+
+MOVES = GripperMoves(piper_arm(), FEATURE_NAMES, chunk_seconds=0.8)
+JOINTS = torch.tensor([1.0] * 6 + [0.0])
+START = (torch.tensor(HOME).float() * JOINTS)[None]
+
+
+@given(st.lists(st.floats(-1.5, 1.5), min_size=3, max_size=3))
+def test_rotation_vectors_match_scipy(vector):
+    expected = torch.tensor(Rotation.from_rotvec(vector).as_matrix())
+    turn = torch.tensor(vector, dtype=torch.float64)
+    torch.testing.assert_close(rigid(turn, turn)[:3, :3], expected)
+    torch.testing.assert_close(rotation_vector(expected), turn)
+
+
+def test_decoding_inverts_encoding():
+    actions = 14 * torch.rand(50, 8, 7) - 7
+    state = START + torch.tensor([30, 10, 10, 30, 0, 60, 0]) * (2 * torch.rand(50, 7) - 1)
+    decoded = MOVES.decode(MOVES.encode(actions, state), state)
+    torch.testing.assert_close(decoded, actions, atol=3, rtol=0)  # joints that nearly cancel are damped
+    poses = (piper_arm().base_from_gripper(state[:, None] + targets, FEATURE_NAMES) for targets in (decoded, actions))
+    assert (next(poses) - next(poses))[..., :3, 3].norm(dim=-1).quantile(0.99) < 0.001
+
+
+@pytest.mark.parametrize("start", [[0, 100, -60, 0, 40, 0, 0], [50, 70, -30, 20, 30, -40, 0]])
+def test_one_move_is_the_same_step_along_the_fingers_anywhere_in_mujoco(start):
+    world, state = Table("place_sponge", 32).world, torch.tensor([start]).float()
+    world.reset(state[0].numpy())
+    before, axes = world.data.site("gripper").xpos.copy(), world.data.site("gripper").xmat.reshape(3, 3).copy()
+    world.reset((state + MOVES.decode(torch.tensor([[[0, 0, -1.0, 0, 0, 0, 0]]]), state)[0])[0].numpy())
+    np.testing.assert_allclose(world.data.site("gripper").xpos - before, -0.05 * axes[:, 2], atol=5e-4)
+
+
+def test_a_wild_move_stays_within_the_limits_and_a_singular_wrist_does_not_spin():
+    targets = (START[:, None] + MOVES.decode(1e6 * torch.randn(1, 200, 7), START))[..., :6]
+    assert (targets > torch.tensor(LOWER_LIMITS[:6]) - 1e-3).all()
+    assert (targets < torch.tensor(UPPER_LIMITS[:6]) + 1e-3).all()
+    straight = torch.tensor([[0, 65, -55, 0, 0.5, 0, 0]])
+    assert MOVES.decode(0.05 * torch.randn(1, 200, 7), straight).abs().max() < 5
+
+
+def test_the_warp_keeps_what_is_at_the_gripper_and_the_bearing_of_the_rest():
+    centers = torch.rand(200, 40, 3) * torch.tensor([0.6, 0.6, 0]) + torch.tensor([0.1, 0.1, 0])
+    centers[:, 0], centers[:, 1] = torch.tensor([[0.01, 0.01, 0.05], [0.2, 0.1, 0.05]])
+    warped = warp_surroundings(Tokens(centers, centers, centers[..., 0]), torch.eye(4).expand(200, 4, 4), 0.05).centers
+    drift = warped[:, :1] - centers[:, :1]
+    assert (drift.std((0, 1)) < torch.tensor([0.01, 0.01, 0.03])).all()
+    warped = warped - drift
+    torch.testing.assert_close(warped[..., 0] / warped[..., 1], centers[..., 0] / centers[..., 1], atol=1e-4, rtol=0)
+    assert 0.02 < warped[:, 1, 2].std() < 0.06
