@@ -140,6 +140,7 @@ class VistaVLAPolicy(VistaPolicy):
             images=processed(batch, keys.TOWER_IMAGES) if self.config.tower_cameras else None,
             base_from_gripper=batch.get(keys.GRIPPER_POSE),
             patch_points=batch.get(keys.PATCH_POINTS),
+            instruction_code=self.vla.backbone.instruction_code(batch[keys.PROMPT_IDS], mask),
         )
         return batch_views(batch)[:, : len(self.config.field_cameras)] if self.config.uses_field else None, inputs
 

@@ -27,6 +27,7 @@ class Inputs:
     patch_points: Tensor | None = (
         None  # (B, T, 4): each image token's measured position, and its share of measured pixels
     )
+    instruction_code: Tensor | None = None  # (B, W), from the backbone
 
 
 class VLA(nn.Module):
@@ -61,6 +62,8 @@ class VLA(nn.Module):
     def decoder_inputs(self, inputs: Inputs) -> tuple[Tokens | None, Tensor | None, Tensor]:
         mask = inputs.prompt_mask[..., None]
         instruction = (inputs.prompt * mask).sum(1) / mask.sum(1) / self.backbone.token_scale
+        if inputs.instruction_code is not None:
+            instruction = instruction + inputs.instruction_code
         return inputs.scene, inputs.base_from_gripper, instruction
 
     def _make_decoder(self, feature_dim: int, width: int) -> nn.Module:
@@ -84,11 +87,13 @@ class VLA(nn.Module):
 
     def _image_tokens(self, images: Tensor, inputs: Inputs) -> Tensor:
         tokens = self.backbone.embed_images(images)
-        if self.from_depth is None or inputs.patch_points is None:
-            return tokens
-        points, measured = inputs.patch_points.split([3, 1], -1)
-        places = self.from_depth(self.places(points, inputs.base_from_gripper))
-        return tokens + self.backbone.token_scale * measured * places
+        if self.decoder is None and inputs.instruction_code is not None:  # as the decoder weights its own tokens
+            tokens = tokens * (1 + inputs.instruction_code[:, None])
+        if self.from_depth is not None and inputs.patch_points is not None:
+            points, measured = inputs.patch_points.split([3, 1], -1)
+            places = self.from_depth(self.places(points, inputs.base_from_gripper))
+            tokens = tokens + self.backbone.token_scale * measured * places
+        return tokens
 
     def _proprioception(self, inputs: Inputs) -> Tensor:
         pose = inputs.base_from_gripper

@@ -23,6 +23,10 @@ class Backbone(nn.Module, ABC):
         """(B, L) to (B, L, W)."""
         return self.language.get_input_embeddings()(ids)
 
+    def instruction_code(self, ids: Tensor, mask: Tensor) -> Tensor | None:
+        """(B, L) to (B, W), where a backbone needs help to tell instructions apart."""
+        return None
+
     def forward(self, tokens: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
         """Each layer's states for tokens (B, T, W). Padding, false in `mask` (B, T), changes no other token's."""
         itself = torch.eye(mask.shape[1], dtype=torch.bool, device=mask.device)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ...field.layers import conv
 from ...field.towers import Architecture
+from ..instruction_codes import InstructionCodes
 from ..prompt import PromptFormat
 from .base import Backbone
 
@@ -48,6 +49,7 @@ class Nano(Backbone):
         self.patch_positions = nn.Parameter(0.5 * torch.randn((image_size // self.pixels_per_token) ** 2, _WIDTH))
         self.text_encoder = _TEXT_ENCODER.build(pretrained).requires_grad_(False)
         self.from_text = nn.Linear(self.text_encoder.config.hidden_size, _WIDTH)
+        self.instruction_codes = InstructionCodes(self.text_encoder.config.hidden_size, _WIDTH)
         self.language = _LANGUAGE.build(pretrained=False)
         self.language.set_input_embeddings(None)
         self._prompts: dict[tuple[int, ...], Tensor] = {}
@@ -58,6 +60,12 @@ class Nano(Backbone):
         return (maps.flatten(2).mT + self.patch_positions).reshape(len(images), -1, _WIDTH)
 
     def embed_prompt(self, ids: Tensor, mask: Tensor) -> Tensor:
+        return self.from_text(nn.utils.rnn.pad_sequence(self._read(ids, mask), batch_first=True))
+
+    def instruction_code(self, ids: Tensor, mask: Tensor) -> Tensor:
+        return self.instruction_codes(torch.stack([states.mean(0) for states in self._read(ids, mask)]))
+
+    def _read(self, ids: Tensor, mask: Tensor) -> list[Tensor]:
         """The frozen encoder outweighs the rest of the policy, so it reads each instruction once."""
         prompts = [tuple(row[:length]) for row, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
         if len(self._prompts) > 1024:
@@ -65,8 +73,7 @@ class Nano(Backbone):
         for prompt in set(prompts) - self._prompts.keys():
             with torch.no_grad(), torch.autocast(ids.device.type, enabled=False):
                 self._prompts[prompt] = self.text_encoder(ids.new_tensor([prompt])).last_hidden_state[0]
-        states = nn.utils.rnn.pad_sequence([self._prompts[prompt].to(ids.device) for prompt in prompts], True)
-        return self.from_text(states)
+        return [self._prompts[prompt].to(ids.device) for prompt in prompts]
 
 
 def _forget_prompts(backbone: Nano, _: object) -> None:
