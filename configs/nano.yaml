@@ -4,5 +4,5 @@ policy:
   type: vistavla
   preset: nano
 batch_size: 8
-steps: 10000
+steps: 4000
 num_workers: 0

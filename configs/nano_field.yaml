@@ -4,5 +4,5 @@ policy:
   type: vista_field
   preset: nano
 batch_size: 4
-steps: 800
+steps: 1000
 num_workers: 0

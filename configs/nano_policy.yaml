@@ -5,5 +5,5 @@ policy:
   preset: nano
   phase_shares: [0, 0, 0, 1]
 batch_size: 16
-steps: 4200
+steps: 2000
 num_workers: 0

@@ -29,8 +29,8 @@ methods:
       --policy.n_encoder_layers=2 --policy.use_vae=false --policy.optimizer_lr=3e-4 --policy.optimizer_lr_backbone=3e-4
       --accelerator.mixed_precision=bf16 --batch_size=8 --steps=1000
 
-  # The ablations have half the steps.
-  full: {like: vistavla, train: --steps=1000}
+  # The ablations have fewer steps.
+  full: {like: vistavla, train: --steps=750}
   full_seed_2: {like: full, train: --seed=2}
   joint_actions: {like: full, train: --policy.gripper_frame=false}
   joint_actions_seed_2: {like: joint_actions, train: --seed=2}
@@ -41,7 +41,7 @@ methods:
   linear: {like: full, train: --policy.scene_queries=0}
   queries_64: {like: full, train: --policy.scene_queries=64}
   queries_256: {like: full, train: --policy.scene_queries=256}
-  rgb_3: {like: three_cameras, train: --steps=1000}
+  rgb_3: {like: three_cameras, train: --steps=750}
   rgb_2: {like: rgb_3, train: "--policy.scene_cameras=[left]"}
   rgb_1: {like: rgb_3, train: "--policy.scene_cameras=[]"}
   rgb_3_depth: {like: rgb_3, depth: true, train: --policy.scene=depth}

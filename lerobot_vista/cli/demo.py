@@ -27,9 +27,9 @@ class Config:
 
     # A new folder for the dataset, checkpoints, videos and report.
     output_dir: Path = Path("outputs/demo")
-    episodes: int = 150
-    field_steps: int = 800
-    policy_steps: int = 4200
+    episodes: int = 50
+    field_steps: int = 1000
+    policy_steps: int = 1500
     eval_episodes: int = 50
     seed: int = 1000
 

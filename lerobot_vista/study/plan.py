@@ -20,10 +20,6 @@ class Method:
     like: str | None = None
     # The name of the field that it reads, if any.
     field: str | None = None
-    # The method whose policies it starts from, if any.
-    start_from: str | None = None
-    # Whether one policy trains on all the study's tasks together instead.
-    multitask: bool = False
     # Whether it trains on a dataset that still has depth.
     depth: bool = False
 
@@ -67,8 +63,6 @@ class Study:
                 )
             if method.field is not None:
                 _require("field", [method.field], list(self.fields))
-            if method.start_from is not None:
-                _require("earlier method", [method.start_from], list(self.methods)[:index])
 
     def goals(self) -> list[Job]:
         return [self.evaluation(m, task, t.variation) for t in self.tables for task in t.tasks for m in t.methods]
@@ -80,21 +74,17 @@ class Study:
         return Job(f"eval/{method}/{variation}/{task}", ("lerobot-eval", *options), (policy,))
 
     def policy(self, name: str, task: str) -> Job:
-        method = self.methods[name]
-        dataset = self._all_tasks() if method.multitask else self._demonstrations(task)
-        sources = {}
+        method, dataset, field = self.methods[name], self._demonstrations(task), None
         if method.field is not None:
-            sources["field"] = self._training(f"field/{method.field}", self.fields[method.field], self._all_tasks(), {})
-        if method.start_from is not None:
-            sources["path"] = self.policy(method.start_from, task)
-        folder = f"policy/{name}/{'all' if method.multitask else task}"
-        return self._training(folder, method.train, dataset if method.depth else _without_depth(dataset), sources)
+            field = self._training(f"field/{method.field}", self.fields[method.field], self._all_tasks())
+        dataset = dataset if method.depth else _without_depth(dataset)
+        return self._training(f"policy/{name}/{task}", method.train, dataset, field)
 
-    def _training(self, name: str, options: str, dataset: Job, sources: dict[str, Job]) -> Job:
+    def _training(self, name: str, options: str, dataset: Job, field: Job | None = None) -> Job:
         words = ["lerobot-train", f"--dataset.repo_id={_repo_id(dataset)}", f"--dataset.root={dataset.name}"]
-        words += [f"--policy.{option}={source.name}/{LAST}" for option, source in sources.items()]
+        words += [f"--policy.field={field.name}/{LAST}"] if field else []
         words += [*shlex.split(self.train), *shlex.split(options), f"--output_dir={OUTPUT}"]
-        return Job(name, tuple(words), (dataset, *sources.values()))
+        return Job(name, tuple(words), (dataset, field) if field else (dataset,))
 
     def _demonstrations(self, task: str) -> Job:
         options = [f"--task={task}", f"--repo_id=local/{task}", *shlex.split(self.collect), f"--root={OUTPUT}"]

@@ -24,9 +24,7 @@ class Inputs:
     images: Tensor | None = None  # (B, I, 3, H, W) in [0, 1], for the vision tower
     scene: Tokens | None = None  # merged Gaussians
     base_from_gripper: Tensor | None = None  # (B, 4, 4)
-    patch_points: Tensor | None = (
-        None  # (B, T, 4): each image token's measured position, and its share of measured pixels
-    )
+    patch_points: Tensor | None = None  # (B, T, 4): where each image token is, and how much of it was measured
     instruction_code: Tensor | None = None  # (B, W), from the backbone
 
 
