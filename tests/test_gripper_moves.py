@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -13,7 +14,7 @@ from lerobot_vista.tokens import Tokens
 from lerobot_vista.vla.augment import warp_surroundings
 from lerobot_vista.vla.gripper_moves import GripperMoves
 
-MOVES = GripperMoves(piper_arm(), FEATURE_NAMES, chunk_seconds=0.8)
+MOVES = GripperMoves(piper_arm(), FEATURE_NAMES, chunk_seconds=0.8, fence=None)
 JOINTS = torch.tensor([1.0] * 6 + [0.0])
 START = (torch.tensor(HOME).float() * JOINTS)[None]
 
@@ -50,6 +51,16 @@ def test_a_wild_move_stays_within_the_limits_and_a_singular_wrist_does_not_spin(
     assert (targets < torch.tensor(UPPER_LIMITS[:6]) + 1e-3).all()
     straight = torch.tensor([[0, 65, -55, 0, 0.5, 0, 0]])
     assert MOVES.decode(0.05 * torch.randn(1, 200, 7), straight).abs().max() < 5
+
+
+def test_the_gripper_stops_at_the_fence_and_is_not_pulled_in_from_outside():
+    arm = piper_arm()
+    here = arm.base_from_gripper(START, FEATURE_NAMES)[0, :3, 3]
+    fenced = GripperMoves(arm, FEATURE_NAMES, 0.8, [(here - 0.02).tolist(), (here + 0.02).tolist()])
+    moves = F.pad(torch.randn(1, 100, 3), (0, 4))
+    reached = arm.base_from_gripper(START + fenced.decode(moves, START)[0], FEATURE_NAMES)[:, :3, 3]
+    assert (reached - here).abs().max() == pytest.approx(0.02, abs=0.002)
+    assert fenced.decode(0 * moves, START + 30 * JOINTS * torch.eye(7)[0]).abs().max() < 0.01
 
 
 def test_the_warp_keeps_what_is_at_the_gripper_and_the_bearing_of_the_rest():

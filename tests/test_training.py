@@ -123,7 +123,7 @@ def test_a_rig_stands_in_for_calibration_but_is_not_saved(plain_dataset, dataset
     with pytest.raises(ValueError, match=r"'left' has no calibration.*--policy.rig"):
         train(plain_dataset, tmp_path / "none", *TINY_VLA, "--steps=4")
     trained = train(plain_dataset, tmp_path / "run", *TINY_VLA, "--steps=4", f"--policy.rig={dataset / 'rig.json'}")
-    for name in ("near", "far", "novel_camera", "gripper_pose"):
+    for name in ("near", "far", "novel_camera", "gripper_pose", "fence"):
         assert settings(trained)[name] == settings(checkpoint)[name]
     assert not any(
         "rig.json" in path.read_text() for path in trained.glob("*.json") if path.name != "train_config.json"

@@ -55,8 +55,8 @@ def stages(work: Workload) -> Cases:
 
     cases: Cases = {"frames and processors": run(prepare)}
     if planner.field is not None:
-        cases["field"] = run(pooled_tokens, planner.field, views, policy.config)
-        cases["merge"] = run(reduced, *cases["field"](), policy.config)
+        cases["field"] = pool = run(pooled_tokens, planner.field, views, policy.config)
+        cases["merge"] = run(reduced, *pool(), policy.config)
     if inputs.images is not None:
         cases["vision tower"] = run(vla.backbone.embed_images, inputs.images)
     return cases | {name: run(module, *calls[module]) for name, module in modules.items() if module in calls}

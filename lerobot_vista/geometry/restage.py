@@ -38,7 +38,7 @@ def restage(views: Views, shift: float, lift: float) -> tuple[Views, Tensor]:
     moved = _moved(views.cameras, shift * usable)
 
     fine_depth, fine_rise = (F.interpolate(values, scale_factor=_SUPERSAMPLING) for values in (depth, rise))
-    points = views.cameras.resized(fine_depth.shape[-2:]).unproject(fine_depth)
+    points = views.cameras.resized((fine_depth.shape[2], fine_depth.shape[3])).unproject(fine_depth)
     points[..., 2] += fine_rise.flatten(2)
     pixels, new_depth = moved.project(points)
     fine_source, seen = _nearest_points(pixels, new_depth, moved)

@@ -11,10 +11,13 @@ from ..data.columns import Columns
 from ..data.roles import NO_CAMERA, choose_roles
 from ..field.settings import UNSET
 from ..rig.piper import FEATURE_NAMES, piper_arm
+from ..rig.rig import Arm, read_arm
 from .command import training_options
 from .configuration_vista import VistaConfig, VistaVLAConfig
 
 _NEAR_SHARE, _FAR_SHARE = 0.4, 2.5  # of the scene cameras' distance from the gripper
+_FENCE_MARGINS = ((-0.15, -0.15, -0.02), (0.15, 0.15, 0.1))  # metres
+_FENCE_FRAMES = 50_000
 _USUAL_DISTANCE = 0.8  # metres, where no frames are at hand
 
 
@@ -59,6 +62,8 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> None:
         config.arm = _commanded_arm(config, calibration)
         if config.gripper_frame is UNSET:
             config.gripper_frame = bool(config.arm and config.fps and config.relative_actions and config.gripper_pose)
+        if config.gripper_frame and config.arm and dataset_meta is not None and config.fence is None:
+            config.fence = _fence(read_arm(config.arm), frames.get(keys.STATE), config.state_names)
         has_depth = any(keys.depth(camera) in features for camera in config.tower_cameras)
         if config.scene == "depth" and dataset_meta is not None and not has_depth:
             raise ValueError("--policy.scene=depth needs depth streams, and the dataset has none. Record them.")
@@ -87,6 +92,15 @@ def _commanded_arm(config: VistaVLAConfig, calibration: Calibration) -> dict[str
         arm = piper_arm()
     known = arm and config.action_names == config.state_names and set(arm.joint_names) <= set(config.action_names)
     return arm.as_entry() if arm and known else None
+
+
+def _fence(arm: Arm, states: torch.Tensor | None, names: list[str]) -> list[list[float]] | None:
+    """A policy that does not know where it is would otherwise follow a lost object anywhere."""
+    if states is None:
+        return None
+    sampled = states[:: 1 + len(states) // _FENCE_FRAMES]
+    positions = arm.base_from_gripper(sampled[sampled.isfinite().all(1)].double(), names)[:, :3, 3]
+    return (torch.stack(positions.aminmax(dim=0)) + torch.tensor(_FENCE_MARGINS)).round(decimals=3).tolist()
 
 
 def _working_distance(config: VistaConfig, frames: Any, calibration: Calibration, has_gripper: bool) -> float:

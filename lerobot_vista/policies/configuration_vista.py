@@ -204,6 +204,9 @@ class VistaVLAConfig(VLASettings, VistaConfig):
     policy_lr: float = UNSET
     # Whether the weight matrices of the policy phase learn with Muon rather than AdamW.
     muon: bool = UNSET
+    # With gripper_frame: the lowest and highest corner of the box that the gripper stays in, in metres. The default is
+    # the demonstrated one, with a margin.
+    fence: list[list[float]] | None = None
     # For acting: float32, bfloat16 or int8 (CPUs only). "auto" is bfloat16 on a CUDA card that has it, else float32.
     precision: str = "auto"
     # Whether acting on CUDA replays the whole plan as one graph.
@@ -218,6 +221,9 @@ class VistaVLAConfig(VLASettings, VistaConfig):
         super().__post_init__()
         self._require("scene", self.scene in SCENES, f"one of {list(SCENES)}")
         self._require("reduction", self.reduction in REDUCTIONS, f"one of {list(REDUCTIONS)}")
+        corners = self.fence or [[0.0] * 3, [1.0] * 3]
+        ordered = list(map(len, corners)) == [3, 3] and all(low < high for low, high in zip(*corners, strict=True))
+        self._require("fence", ordered, "two corners, such as [[0.1, -0.3, 0.0], [0.5, 0.3, 0.4]]")
         self._require("scene_queries", self.scene_queries >= 0, "at least 0")
         self._require("backbone", self.backbone in BACKBONES, f"one of {list(BACKBONES)}")
         self._require("precision", self.precision in ("auto", *PRECISIONS), f"auto or one of {list(PRECISIONS)}")
@@ -246,7 +252,7 @@ class VistaVLAConfig(VLASettings, VistaConfig):
     def gripper_moves(self) -> GripperMoves | None:
         if not self.gripper_frame or self.arm is None or self.fps is None:
             return None
-        return GripperMoves(read_arm(self.arm), self.action_names, self.chunk_size / self.fps)
+        return GripperMoves(read_arm(self.arm), self.action_names, self.chunk_size / self.fps, self.fence)
 
     @property
     def state_dim(self) -> int:

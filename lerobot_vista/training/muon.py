@@ -31,7 +31,8 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            matrices, others = defaultdict(list), []
+            matrices: dict[tuple[int, int], list[Tensor]] = defaultdict(list)
+            others: list[Tensor] = []
             for weight in (weight for weight in group["params"] if weight.grad is not None):
                 shape = (len(weight), weight[0].numel()) if weight.ndim > 1 else (1, 1)
                 (matrices[shape] if min(shape) >= _MIN_SIDE and Phase.POLICY in group["phases"] else others).append(

@@ -21,7 +21,8 @@ class GripperMoves:
     """Actions (B, T, A) hold joints, in the arm's unit, and other values. Moves hold a shift, a rotation vector and
     then those other values. It works on the CPU, which is the quicker on so few numbers, and exact."""
 
-    def __init__(self, arm: Arm, names: Sequence[str], chunk_seconds: float) -> None:
+    def __init__(self, arm: Arm, names: Sequence[str], chunk_seconds: float, fence: list[list[float]] | None) -> None:
+        self._fence = torch.tensor(fence or [[-math.inf] * 3, [math.inf] * 3])
         self._arm, self._names = arm, names
         self.joints = [names.index(name) for name in arm.joint_names]
         self.others = [index for index in range(len(names)) if index not in self.joints]
@@ -36,10 +37,12 @@ class GripperMoves:
 
     @torch.autocast("cpu", enabled=False)
     def decode(self, moves: Tensor, state: Tensor) -> Tensor:
-        """The inverse, within the arm's limits."""
+        """The inverse, within the arm's limits. The gripper goes no farther outside the fence than it is."""
         found, start, radians = moves.cpu(), state.cpu()[:, None], RADIANS_PER_UNIT[self._arm.unit]
         values = (found[..., :MOVE_CHANNELS].clamp(-_MOST, _MOST) * math.asinh(_COMPRESSION)).sinh() * self._units
-        goals = compose(self._pose(start), rigid(*values.split(3, -1)))
+        pose = self._pose(start)
+        goals, here = compose(pose, rigid(*values.split(3, -1))), pose[..., :3, 3]
+        goals[..., :3, 3] = goals[..., :3, 3].clamp(here.minimum(self._fence[0]), here.maximum(self._fence[1]))
         angles = (start[..., self.joints] * radians).expand(-1, moves.shape[1], -1)
         reached = self._arm.chain.reach(goals, self._arm.flange_from_gripper.float(), angles, joint_limits(self._arm))
         actions = found.new_empty(*found.shape[:2], len(self._names))

@@ -57,7 +57,8 @@ class VLA(nn.Module):
         layer_states = self.backbone(sequence, F.pad(context_mask, (0, len(self.action_queries)), value=True))
         return self.head(layer_states, context_mask, self._proprioception(inputs))
 
-    def decoder_inputs(self, inputs: Inputs) -> tuple[Tokens | None, Tensor | None, Tensor]:
+    def decoder_inputs(self, inputs: Inputs) -> tuple[Tokens, Tensor | None, Tensor]:
+        assert inputs.scene is not None
         mask = inputs.prompt_mask[..., None]
         instruction = (inputs.prompt * mask).sum(1) / mask.sum(1) / self.backbone.token_scale
         if inputs.instruction_code is not None:
