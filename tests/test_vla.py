@@ -13,7 +13,7 @@ from lerobot_vista.field.towers import IMAGENET_MEAN, IMAGENET_STD, FrozenTower
 from lerobot_vista.tokens import Tokens
 from lerobot_vista.vla import VLA, Inputs
 from lerobot_vista.vla.backbones import SmolVLM, prismatic
-from lerobot_vista.vla.instruction_codes import InstructionCodes
+from lerobot_vista.vla.instruction_contrast import InstructionContrast
 from lerobot_vista.vla.model import masked_l1
 from lerobot_vista.vla.prompt import PromptEncoder
 
@@ -151,10 +151,9 @@ def test_prismatic_refuses_a_file_with_a_tensor_missing(upstream):
         prismatic.Prismatic(28, pretrained=True)
 
 
-def test_like_instructions_get_unlike_codes_and_a_new_one_that_of_the_nearest():
-    codes, sentence = InstructionCodes(8, 96), torch.randn(1, 8)
-    assert not codes(sentence).any()
-    first, second, again = codes(torch.cat([sentence, sentence + 0.02, sentence]))
-    assert torch.equal(first, again) and (first - second).std() > 0.5
-    assert torch.equal(codes.eval()(sentence + 0.3)[0], second)
-    assert codes.count == 2
+def test_like_instructions_are_told_apart_and_a_new_one_counts_as_the_nearest():
+    contrast, sentence = InstructionContrast(8), torch.randn(1, 8)
+    assert not contrast(sentence).any()
+    found = contrast(torch.cat([sentence, sentence + 0.02, sentence]))
+    torch.testing.assert_close(found, torch.tensor([[-0.1], [0.1], [-0.1]]).expand(3, 8))
+    assert torch.equal(contrast.eval()(sentence + 0.3)[0], found[1])

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ...field.layers import conv
 from ...field.towers import Architecture
-from ..instruction_codes import InstructionCodes
+from ..instruction_contrast import InstructionContrast
 from ..prompt import PromptFormat
 from .base import Backbone
 
@@ -49,7 +49,7 @@ class Nano(Backbone):
         self.patch_positions = nn.Parameter(0.5 * torch.randn((image_size // self.pixels_per_token) ** 2, _WIDTH))
         self.text_encoder = _TEXT_ENCODER.build(pretrained).requires_grad_(False)
         self.from_text = nn.Linear(self.text_encoder.config.hidden_size, _WIDTH)
-        self.instruction_codes = InstructionCodes(self.text_encoder.config.hidden_size, _WIDTH)
+        self.contrast = InstructionContrast(self.text_encoder.config.hidden_size)
         self.language = _LANGUAGE.build(pretrained=False)
         self.language.set_input_embeddings(None)
         self._prompts: dict[tuple[int, ...], Tensor] = {}
@@ -63,7 +63,8 @@ class Nano(Backbone):
         return self.from_text(nn.utils.rnn.pad_sequence(self._read(ids, mask), batch_first=True))
 
     def instruction_code(self, ids: Tensor, mask: Tensor) -> Tensor:
-        return self.instruction_codes(torch.stack([states.mean(0) for states in self._read(ids, mask)]))
+        contrast = self.contrast(torch.stack([states.mean(0) for states in self._read(ids, mask)]))
+        return self.from_text(contrast) - self.from_text(torch.zeros_like(contrast))
 
     def _read(self, ids: Tensor, mask: Tensor) -> list[Tensor]:
         """The frozen encoder outweighs the rest of the policy, so it reads each instruction once."""
