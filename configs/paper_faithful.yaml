@@ -7,6 +7,7 @@ policy:
   token_language: false
   token_colors: false
   clutter: false
+  wrist_dropout: 0
   scene_warp: 0
   gripper_pose: false
   restage_shift: 0

@@ -20,7 +20,7 @@ from lerobot_vista.vla.prompt import PromptEncoder
 
 @pytest.fixture(scope="module")
 def vla():
-    config = VistaVLAConfig(preset="nano", gripper_pose=True, wrist_dropout=0.25, device="cpu")
+    config = VistaVLAConfig(preset="nano", gripper_pose=True, device="cpu")
     vla = VLA(config, feature_dim=5, state_dim=7, action_dim=7, pretrained=False).eval()
     for block in vla.head.blocks:
         block.context_gate.data.fill_(1)
