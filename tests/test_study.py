@@ -4,7 +4,7 @@ import sys
 import draccus
 import pytest
 from helpers import ROOT, command
-from lerobot.configs.train import TrainPipelineConfig
+from lerobot.configs import PreTrainedConfig
 
 from lerobot_vista.cli.study import Config
 from lerobot_vista.study.jobs import OUTPUT, Job, run_jobs
@@ -58,8 +58,10 @@ def test_results_of_other_settings_are_neither_reused_nor_removed(tmp_path):
 def test_lerobot_accepts_the_options_of_each_shipped_method(path):
     study = draccus.parse(Config, path, args=[])
     for name in study.methods:
-        _, *words = study.policy(name, "place_sponge").words
-        assert draccus.parse(TrainPipelineConfig, args=words).steps > 0
+        words = [word for word in study.policy(name, "place_sponge").words if word.startswith("--policy.")]
+        (kind,) = (word.split("=")[1] for word in words if word.startswith("--policy.type="))
+        flags = [word.replace("policy.", "", 1) for word in words if not word.startswith("--policy.type=")]
+        assert draccus.parse(PreTrainedConfig.get_choice_class(kind), args=flags).n_action_steps == 4
 
 
 @pytest.mark.parametrize(

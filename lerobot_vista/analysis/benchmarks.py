@@ -100,7 +100,8 @@ def rendering(work: Workload) -> Cases:
 def training(work: Workload, batch_size: int, phase: Phase) -> Cases:
     """One optimiser step on a batch that no cache has seen, in mixed precision if the policy acts in bfloat16."""
     policy, batch = work.policy, work.training_batch(batch_size)
-    optimizer = policy.config.get_optimizer_preset().build([p for p in policy.parameters() if p.requires_grad])
+    weights = [weight for weight in policy.parameters() if weight.requires_grad]
+    optimizer = policy.config.get_optimizer_preset().build([{"params": weights, "phases": [phase]}])
     device = torch.device(policy.config.device)
     mixed = resolve_precision(policy.config.precision, device) == "bfloat16"
 
