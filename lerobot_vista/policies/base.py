@@ -29,8 +29,8 @@ class VistaPolicy(PreTrainedPolicy):
     def __init__(self, config: VistaConfig, dataset_meta: Any | None, download_field: bool) -> None:
         super().__init__(config)
         bind(config, dataset_meta)
-        config.validate_features()
         check_command(config)
+        config.validate_features()
         self.clock = PhaseClock()
         self.register_buffer("trained_phase", torch.tensor(UNTRAINED))
         if config.uses_field:
