@@ -42,7 +42,6 @@ methods:
   queries_64: {like: full, train: --policy.scene_queries=64}
   queries_256: {like: full, train: --policy.scene_queries=256}
   rgb_3: {like: three_cameras, train: --steps=750}
-  rgb_3_no_dropout: {like: rgb_3, train: --policy.wrist_dropout=0}
   rgb_2: {like: rgb_3, train: "--policy.scene_cameras=[left]"}
   rgb_1: {like: rgb_3, train: "--policy.scene_cameras=[]"}
   rgb_3_depth: {like: rgb_3, depth: true, train: --policy.scene=depth}
@@ -60,4 +59,4 @@ tables:
   - title: Ablations
     tasks: [place_sponge]
     methods: [full, full_seed_2, joint_actions, joint_actions_seed_2, no_centres, paper_merge, farthest, entropy, linear,
-              queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_no_dropout, rgb_3_depth]
+              queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_depth]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..data import keys
-from ..data.roles import NO_CAMERA
 from ..geometry import Views
 from ..tokens import Tokens
 from ..training.cache import FrozenCache, WeightWatch
@@ -61,7 +60,7 @@ class VistaVLAPolicy(VistaPolicy):
         self.moves, state_dim, action_dim = config.gripper_moves(), config.state_dim, config.action_dim
         if self.moves is not None:
             state_dim, action_dim = len(self.moves.others), MOVE_CHANNELS + len(self.moves.others)
-        self.vla = VLA(config, config.feature_dim, state_dim, action_dim, download, config.wrist_camera != NO_CAMERA)
+        self.vla = VLA(config, config.feature_dim, state_dim, action_dim, download)
         if config.uses_field:
             self._token_cache = FrozenCache(self.field, self.cache_bytes)
         self._weights = WeightWatch(self)

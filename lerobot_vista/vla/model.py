@@ -30,17 +30,10 @@ class Inputs:
 
 class VLA(nn.Module):
     def __init__(
-        self,
-        settings: VLASettings,
-        feature_dim: int,
-        state_dim: int,
-        action_dim: int,
-        pretrained: bool,
-        wrist: bool = True,
+        self, settings: VLASettings, feature_dim: int, state_dim: int, action_dim: int, pretrained: bool
     ) -> None:
-        """With `wrist`, the last of the tower's images is the wrist camera's."""
         super().__init__()
-        self.settings, self._wrist_dropout = settings, settings.wrist_dropout * wrist
+        self.settings = settings
         self.backbone = make_backbone(settings, pretrained)
         width, layers = self.backbone.language.config.hidden_size, self.backbone.language.config.num_hidden_layers
         self.places = Places(in_base=not settings.gripper_frame, from_gripper=bool(settings.gripper_pose))
@@ -84,9 +77,8 @@ class VLA(nn.Module):
         settings, images, scene, gripper = self.settings, inputs.images, inputs.scene, inputs.base_from_gripper
         if images is not None and settings.clutter:
             images = tint_backgrounds(images)
-        if images is not None and self._wrist_dropout and (scene is not None or images.shape[1] > 1):
-            blank = torch.rand_like(images[:, :1, :1, :1, :1]) < self._wrist_dropout
-            images = torch.cat([images[:, :-1], images[:, -1:].masked_fill(blank, 0.5)], 1)
+        if images is not None and scene is not None and settings.wrist_dropout:
+            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout, 0.5)
         if scene is not None and gripper is not None:
             scene = with_clutter(scene, gripper) if settings.clutter and settings.token_colors else scene
             scene = warp_surroundings(scene, gripper, settings.scene_warp) if settings.scene_warp else scene

@@ -31,7 +31,7 @@ class VLASettings:
     token_language: bool = True
     # Whether each token carries its pixels' mean colour beside its feature. The paper's do not.
     token_colors: bool = UNSET
-    # The share of training samples whose wrist image is blanked, so that the policy learns to use the fixed cameras.
+    # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
     wrist_dropout: float = UNSET
     # About how far, in metres, training raises and lowers the tokens that are away from the gripper; 0 turns that off.
     scene_warp: float = 0.05
