@@ -2,6 +2,8 @@ import pytest
 import torch
 from helpers import TINY_VLA, command, train
 from hypothesis import settings
+from lerobot.datasets import LeRobotDataset
+from lerobot.datasets.dataset_tools import remove_feature
 
 from lerobot_vista.piper.simulated_table import simulated_table
 
@@ -41,3 +43,14 @@ def table():
     table.plug_arm("can0")
     yield table
     table.close()
+
+
+@pytest.fixture(scope="session")
+def plain_dataset(dataset, tmp_path_factory):
+    """As a robot records it: no calibration and no depth."""
+    source, root = LeRobotDataset("test/sponge", dataset), tmp_path_factory.mktemp("plain") / "dataset"
+    extras = [
+        key for key in source.meta.features if any(w in key for w in ("_from_", "intrinsics", "distort", "depth"))
+    ]
+    remove_feature(source, extras, output_dir=root, repo_id="test/sponge")
+    return root

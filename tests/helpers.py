@@ -103,3 +103,10 @@ def cameras_near_origin(count, size, seed=0):
 
 def single_precision(cameras):
     return Cameras(cameras.intrinsics.float(), cameras.base_from_camera.float(), cameras.size)
+
+
+def changed(before, after):
+    """The parts whose weights differ between two checkpoints."""
+    first, second = weights(before), weights(after)
+    names = [name for name in first if name != "trained_phase" and not torch.equal(first[name], second[name])]
+    return {"codec" if name.startswith("field.codec") else name.split(".")[0] for name in names}

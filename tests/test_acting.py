@@ -1,5 +1,7 @@
 """A checkpoint between its processors: observations in, actions out."""
 
+import json
+import os
 import shutil
 import sys
 
@@ -120,6 +122,10 @@ def test_depth_becomes_metres_with_holes_masked(loaded, dataset):
         (keys.image("wrist"), None, "Camera 'wrist' is missing"),
         (keys.image("left"), lambda image: image * 255, r"outside \[0, 1\]"),
         (keys.image("wrist"), lambda image: image * torch.nan, "NaN"),
+        (keys.image("wrist"), lambda image: image * 0, "'wrist' shows only black"),
+        (keys.image("left"), lambda image: image[:, :1, :1].expand(3, 9000, 9000), "8192 pixels or less"),
+        (keys.TASK, lambda _: " ", "instruction is missing"),
+        (keys.TASK, lambda _: "lift " * 10**6, "Shorten it"),
         (keys.image("left"), lambda image: image.permute(1, 2, 0), "3, height, width"),
         (keys.intrinsics("left"), None, "'left' has no calibration.*--policy.rig"),
         (keys.intrinsics("left"), lambda matrix: matrix * 0, "not a camera matrix"),
@@ -136,6 +142,29 @@ def test_a_bad_observation_gives_a_message_and_no_action(loaded, frame, key, spo
     value = frame.pop(key)
     with pytest.raises(ValueError, match=message):
         plan(loaded, frame | ({key: spoil(value)} if spoil else {}))
+
+
+def test_a_frozen_camera_is_named_once_the_arm_has_moved(checkpoint, dataset):
+    _, preprocess, _ = load(checkpoint, dataset / "rig.json")
+    frames = [uncalibrated(observation(dataset, index)) for index in range(15)]
+    for frame in (*frames, *[frames[0]] * 10):
+        preprocess(dict(frame))
+    with pytest.raises(ValueError, match="'right' is frozen"):
+        for frame in frames:
+            preprocess(frame | {keys.image("right"): frames[0][keys.image("right")]})
+
+
+def test_truncated_weights_are_refused(copied):
+    os.truncate(copied / "model.safetensors", 100_000)
+    with pytest.raises(ValueError, match=r"cut short.*again"):
+        load(copied)
+
+
+@pytest.mark.parametrize(("name", "value"), [("fps", 30), ("far", 3.0), ("scene_size", 40), ("chunk_size", 9)])
+def test_an_edited_config_is_refused(copied, name, value):
+    (copied / "config.json").write_text(json.dumps(settings(copied) | {name: value}))
+    with pytest.raises(ValueError, match=rf"{name}.*restore its config|does not fit this model"):
+        load(copied)
 
 
 def test_an_unprocessed_observation_is_refused(loaded, frame):

@@ -13,6 +13,7 @@ from helpers import (
     QUICK,
     TINY,
     TINY_VLA,
+    changed,
     command,
     data_flags,
     logged,
@@ -21,8 +22,6 @@ from helpers import (
     train,
     weights,
 )
-from lerobot.datasets import LeRobotDataset
-from lerobot.datasets.dataset_tools import remove_feature
 
 from lerobot_vista.sim.world import World
 
@@ -30,26 +29,8 @@ LOSSES = ["codec_reconstruction", "geometry_rgb", "geometry_depth", "semantics_f
 ENV = ["--env.type=vista_tabletop", "--env.image_size=48", "--eval.n_episodes=2", "--eval.max_episode_steps=6"]
 
 
-def changed(before, after):
-    """The parts whose weights differ between two checkpoints."""
-    first, second = weights(before), weights(after)
-    names = [name for name in first if name != "trained_phase" and not torch.equal(first[name], second[name])]
-    return {"codec" if name.startswith("field.codec") else name.split(".")[0] for name in names}
-
-
 def at_step(run, step):
     return run / f"checkpoints/{step:06d}/pretrained_model"
-
-
-@pytest.fixture(scope="module")
-def plain_dataset(dataset, tmp_path_factory):
-    """As a robot records it: no calibration and no depth."""
-    source, root = LeRobotDataset("test/sponge", dataset), tmp_path_factory.mktemp("plain") / "dataset"
-    extras = [
-        key for key in source.meta.features if any(w in key for w in ("_from_", "intrinsics", "distort", "depth"))
-    ]
-    remove_feature(source, extras, output_dir=root, repo_id="test/sponge")
-    return root
 
 
 def test_each_phase_changes_only_its_own_weights(run):
@@ -103,11 +84,6 @@ def test_a_trained_field_skips_to_the_policy_phase_and_resumes_without_it(datase
     shutil.rmtree(tmp_path / "field")
     command("lerobot-train", "--resume=true", f"--config_path={policy}/train_config.json", "--steps=2")
     assert changed(at_step(tmp_path / "policy", 1), at_step(tmp_path / "policy", 2)) == {"vla"}
-
-
-def test_fine_tuning_starts_the_phases_again(dataset, checkpoint, tmp_path):
-    tuned = train(dataset, tmp_path / "run", f"--policy.path={checkpoint}", "--steps=4")
-    assert changed(checkpoint, tuned) == {"codec", "field", "vla"}
 
 
 def test_evaluation_during_stage_one_holds_still(dataset, tmp_path, monkeypatch):

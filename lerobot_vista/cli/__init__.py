@@ -15,6 +15,7 @@ COMMANDS = {
     "collect": "record scripted demonstrations in simulation",
     "compare": "test whether one evaluation beats another",
     "demo": "collect, train nano and evaluate it, all in simulation",
+    "push": "upload a policy, a field or a dataset to the Hub, with a card",
     "release": "park the Piper and cut its motors' power",
     "study": "train and compare many policies in simulation, from one file",
     "view": "show a policy's Gaussians, tokens and attention in Rerun",

@@ -9,7 +9,10 @@ from lerobot.datasets.dataset_tools import add_features
 from ..data import keys
 from ..data.calibration import calibration_columns, check_size, column_feature
 from ..data.columns import Columns, open_dataset
+from ..data.other_pipers import converted
+from ..data.rewriting import replace_columns
 from ..rig import Rig
+from ..rig.piper import FEATURE_NAMES
 
 
 @dataclass
@@ -39,14 +42,24 @@ def run(config: Config) -> None:
     states = columns.get(keys.STATE)
     if states is None or not states.isfinite().all():
         raise ValueError(f"'{keys.STATE}' is missing or holds NaN. Remove those episodes first.")
+    ours = {
+        key: frames
+        for key in (keys.STATE, keys.ACTIONS)
+        if (stored := columns.get(key)) is not None
+        and (frames := converted(stored.numpy(), columns.names(key))) is not None
+    }
+    names = FEATURE_NAMES if keys.STATE in ours else columns.names(keys.STATE)
     used = Rig({name: rig.cameras[name] for name in sizes}, rig.arm)
-    values = calibration_columns(used, states.numpy(), columns.names(keys.STATE))
+    values = calibration_columns(used, ours.get(keys.STATE, states.numpy()), names)
     if values.keys() & columns.features.keys():
         raise ValueError("The dataset already has calibration. Attach the rig to the original recording instead.")
 
+    features = {key: (value, column_feature(value)) for key, value in values.items()}
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:  # so that a failure leaves no half-written copy
-        features = {key: (value, column_feature(value)) for key, value in values.items()}
-        add_features(dataset, features, Path(scratch) / "copy", config.repo_id)
+        copy = add_features(dataset, features, Path(scratch) / "copy", config.repo_id)
+        if ours:
+            replace_columns(copy.meta, ours, list(FEATURE_NAMES))
+            print(f"Converted {list(ours)} from another Piper plugin's names and units to {list(FEATURE_NAMES)}")
         (Path(scratch) / "copy").rename(output)
     print(f"Wrote {output}")

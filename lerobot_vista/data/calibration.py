@@ -13,6 +13,7 @@ from ..geometry.cameras import Size, check_intrinsics
 from ..geometry.resample import DISTORTION_LENGTHS
 from ..rig import Rig, RigCamera
 from . import keys
+from .other_pipers import other_plugin
 
 _MOVING_DISTANCE = 0.01  # metres within one episode
 _REMEDY = "Pass a rig file that has it with --policy.rig=rig.json (for lerobot-policy-server, VISTA_RIG=rig.json)"
@@ -48,6 +49,13 @@ class Calibration:
 
     rig: Rig | None
     state_names: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if self.rig and self.rig.arm and (plugin := other_plugin(self.state_names)):
+            raise ValueError(
+                f"This state has the names and units of {plugin}. Convert the dataset with lerobot-vista attach, "
+                "and drive the arm as --robot.type=vista_piper."
+            )
 
     def covers(self, camera: str, available_keys: Collection[str]) -> bool:
         in_frames = keys.intrinsics(camera) in available_keys and keys.base_from_camera(camera) in available_keys
@@ -121,7 +129,9 @@ def check_size(camera: str, entry: RigCamera, size: Size) -> None:
 def missing_calibration(camera: str) -> ValueError:
     return ValueError(
         f"Camera '{camera}' has no calibration: it needs '{keys.intrinsics(camera)}' and "
-        f"'{keys.base_from_camera(camera)}'. {_REMEDY}, or train with --policy.scene=images, which needs none."
+        f"'{keys.base_from_camera(camera)}'. {_REMEDY}. If the cameras have not moved since recording, "
+        "lerobot-vista calibrate can still measure that rig. Otherwise train from scratch with --policy.scene=images, "
+        "which needs none."
     )
 
 

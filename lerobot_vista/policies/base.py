@@ -1,21 +1,28 @@
 """What both policies share: the field, the phase clock and strict loading."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from lerobot.policies import PreTrainedPolicy
+from lerobot.policies import PreTrainedPolicy, make_pre_post_processors
 from torch import Tensor
 
 from ..data import keys
 from ..field import GaussianField
 from ..geometry import Views
+from ..hub.publish import publish_model
 from ..training.field_trainer import FieldTrainer
 from ..training.phases import Phase, PhaseClock, parameter_groups
 from ..vla.weights import load_strictly
 from .binding import bind
-from .command import check_command
+from .command import check_command, training_options
 from .configuration_vista import VistaConfig
+from .fine_tuning import STATE_LAYERS
+from .trained_field import read_weights
+
+logger = logging.getLogger(__name__)
 
 UNTRAINED = -1
 
@@ -28,7 +35,8 @@ class VistaPolicy(PreTrainedPolicy):
 
     def __init__(self, config: VistaConfig, dataset_meta: Any | None, download_field: bool) -> None:
         super().__init__(config)
-        bind(config, dataset_meta)
+        self.fresh_layers = bind(config, dataset_meta)
+        self._bound_to_dataset = dataset_meta is not None
         check_command(config)
         config.validate_features()
         self.clock = PhaseClock()
@@ -53,8 +61,32 @@ class VistaPolicy(PreTrainedPolicy):
 
     @classmethod
     def _load_checkpoint(cls, model: Any, checkpoint: Any, map_location: str, strict: bool) -> Any:
-        load_strictly(model, checkpoint.load_state_dict(), f"The checkpoint {checkpoint.files[0]}")
+        source, own = f"The checkpoint {checkpoint.files[0]}", model.state_dict()
+        weights = read_weights(checkpoint)
+        resized = [name for name in own if name in weights and weights[name].shape != own[name].shape]
+        if model._bound_to_dataset and any(name.startswith(STATE_LAYERS) for name in resized):  # values without names
+            model.fresh_layers = sorted({*model.fresh_layers, *STATE_LAYERS})
+        fresh = {name: tensor for name, tensor in own.items() if name.startswith(tuple(model.fresh_layers))}
+        if fresh:
+            logger.warning(
+                "The dataset's state or actions differ from the checkpoint's. Starting afresh: %s", list(fresh)
+            )
+        load_strictly(model, weights | fresh, source)
         return model
+
+    def push_to_hub(
+        self, repo_id: str, *, processors: Sequence[Any] = (), card_kwargs: Any = None, **options: Any
+    ) -> Any:
+        """Upload the weights with a card and the `processors`, which default to those of the loaded checkpoint."""
+        if training_options() is not None:  # lerobot-train goes on to push the processors and a card of its own
+            return super().push_to_hub(repo_id, **options)
+        config = self.config
+        if not processors and (self._bound_to_dataset or config.pretrained_path is None):
+            raise ValueError("This policy has no saved processors. Pass processors=(preprocessor, postprocessor).")
+        processors = processors or make_pre_post_processors(
+            config, str(config.pretrained_path), pretrained_revision=config.pretrained_revision
+        )
+        return publish_model(self, processors, repo_id, results={}, **options)
 
     def get_optim_params(self) -> list[dict[str, Any]]:
         return parameter_groups(self.clock, self._trainable_parts())

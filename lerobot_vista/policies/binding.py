@@ -2,22 +2,27 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from lerobot.utils.feature_utils import dataset_to_policy_features
 
 from ..data import keys
 from ..data.calibration import Calibration, missing_calibration
 from ..data.columns import Columns
+from ..data.provenance import Provenance
 from ..data.roles import NO_CAMERA, choose_roles
 from ..field.settings import UNSET
 from ..rig.piper import FEATURE_NAMES, piper_arm
 from ..rig.rig import Arm, read_arm
-from .command import training_options
+from .command import training_options, typed_options
 from .configuration_vista import VistaConfig, VistaVLAConfig
+from .fine_tuning import check_seal, choose_phases, fresh_layers, interface, is_fine_tuning, seal
+from .observation_step import BLACK
 
 _NEAR_SHARE, _FAR_SHARE = 0.4, 2.5  # of the scene cameras' distance from the gripper
 _FENCE_MARGINS = ((-0.15, -0.15, -0.02), (0.15, 0.15, 0.1))  # metres
 _FENCE_FRAMES = 50_000
+_MARGIN = 1.3
 _USUAL_DISTANCE = 0.8  # metres, where no frames are at hand
 
 
@@ -26,28 +31,34 @@ def dataset_columns(dataset_meta: Any) -> Columns:
     return Columns(dataset_meta, training.rename_map if training else {})
 
 
-def bind(config: VistaConfig, dataset_meta: Any | None) -> None:
-    """Bind to the dataset if there is one. Otherwise a new config binds to its own features, and a saved one stays."""
+def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
+    """Bind to the dataset if there is one. Otherwise a new config binds to its own features, and a saved one stays.
+
+    Returns the prefixes of the layers that a fine-tuned checkpoint's weights no longer fit.
+    """
     if dataset_meta is None and config.filled_roles is not None:
-        return
+        check_seal(config)
+        return []
+    tuning, before = is_fine_tuning(config, dataset_meta), None
+    if tuning:
+        choose_phases(config)
+        before = interface(config) if isinstance(config, VistaVLAConfig) else None
     features: dict[str, Any] = dict(config.input_features or {})
     frames: Any = {}
     if dataset_meta is not None:
         frames = dataset_columns(dataset_meta)
         features = dataset_to_policy_features(frames.features)
         config.fps, config.state_names = dataset_meta.fps, frames.names(keys.STATE)
+        if tuning or config.provenance is None:
+            config.provenance = Provenance.of(dataset_meta, dataset_meta.repo_id, config.pretrained_path)
     calibration = Calibration(config.load_rig(), config.state_names)
 
     _bind_cameras(config, features, frames, calibration)
     if dataset_meta is not None:
-        for camera in config.calibrated_cameras:
-            if not calibration.covers(camera, features):
-                raise missing_calibration(camera)
+        _check_cameras(config, features, dataset_meta.stats or {}, calibration)
     has_gripper = keys.BASE_FROM_GRIPPER in features or (calibration.rig and calibration.rig.arm) is not None
-    if config.uses_field and UNSET in (config.near, config.far):
-        distance = _working_distance(config, frames, calibration, has_gripper)
-        config.near = config.near or round(_NEAR_SHARE * distance, 3)
-        config.far = config.far or round(_FAR_SHARE * distance, 3)
+    if config.uses_field:
+        _bind_depth_range(config, _working_distance(config, frames, calibration, has_gripper), tuning)
 
     # Calibration must stay out: LeRobot would normalise it, and would demand it of robots that cannot give it.
     inputs = [keys.image(camera) for camera in (*config.field_cameras, *config.tower_cameras)]
@@ -55,19 +66,63 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> None:
         inputs.append(keys.STATE)
         if dataset_meta is not None:
             config.action_names = frames.names(keys.ACTIONS)
-        if config.relative_actions is UNSET:
-            config.relative_actions = config.commands_state
-        if config.gripper_pose is UNSET:
-            config.gripper_pose = has_gripper
-        config.arm = _commanded_arm(config, calibration)
-        if config.gripper_frame is UNSET:
-            config.gripper_frame = bool(config.arm and config.fps and config.relative_actions and config.gripper_pose)
-        if config.gripper_frame and config.arm and dataset_meta is not None and config.fence is None:
-            config.fence = _fence(read_arm(config.arm), frames.get(keys.STATE), config.state_names)
-        has_depth = any(keys.depth(camera) in features for camera in config.tower_cameras)
-        if config.scene == "depth" and dataset_meta is not None and not has_depth:
-            raise ValueError("--policy.scene=depth needs depth streams, and the dataset has none. Record them.")
+        _bind_actions(config, calibration, has_gripper, tuning)
+        if config.gripper_frame and config.arm and dataset_meta is not None:
+            own = config.fence if "fence" in typed_options() or not tuning else None
+            config.fence = own or _fence(read_arm(config.arm), frames.get(keys.STATE), config.state_names)
     config.input_features = {key: features[key] for key in inputs if key in features}
+    config.validate_features()
+    config.seal = seal(config) if dataset_meta is not None else {}
+    return fresh_layers(before, config) if before and isinstance(config, VistaVLAConfig) else []
+
+
+def _bind_actions(config: VistaVLAConfig, calibration: Calibration, has_gripper: bool, tuning: bool) -> None:
+    """Each of these is on where the dataset allows it, unless it was typed, or off in the checkpoint being tuned."""
+
+    def choose(name: str, possible: object) -> None:
+        if getattr(config, name) is UNSET or (tuning and getattr(config, name) and name not in typed_options()):
+            setattr(config, name, bool(possible))
+
+    config.arm = _commanded_arm(config, calibration)
+    choose("relative_actions", config.action_names and config.action_names == config.state_names)
+    choose("gripper_pose", has_gripper)
+    choose("gripper_frame", config.arm and config.fps and config.relative_actions and config.gripper_pose)
+
+
+def _check_cameras(config: VistaConfig, features: dict[str, Any], stats: Any, calibration: Calibration) -> None:
+    for camera in config.calibrated_cameras:
+        if not calibration.covers(camera, features):
+            raise missing_calibration(camera)
+    for camera in (*config.field_cameras, *config.tower_cameras):
+        if np.max(stats.get(keys.image(camera), {}).get("max", 1)) <= BLACK:
+            raise ValueError(f"Camera '{camera}' is black all through the dataset. Give its role to another camera.")
+    has_depth = any(keys.depth(camera) in features for camera in config.tower_cameras)
+    if getattr(config, "scene", None) == "depth" and not has_depth:
+        raise ValueError("--policy.scene=depth needs depth streams, and the dataset has none. Record them.")
+
+
+def _bind_depth_range(config: VistaConfig, distance: float | None, tuning: bool) -> None:
+    """A trained field keeps its range, if that holds the workspace with room to spare."""
+    if UNSET not in (config.near, config.far):
+        new = config.trains_field and not tuning
+        if new or distance is None or _MARGIN * config.near < distance < config.far / _MARGIN:
+            return
+        if not config.trains_field:
+            raise ValueError(
+                f"The field sees from {config.near} to {config.far} m, and these scene cameras are {distance:.2f} m "
+                "from the gripper. Fine-tune the field on this dataset first: give it a share of "
+                "--policy.phase_shares, or tune it apart with --policy.path."
+            )
+        if {"near", "far"} & typed_options():
+            return
+        config.near = config.far = UNSET
+    if distance is not None and not 0.05 < distance < 20:
+        raise ValueError(
+            f"The calibration puts the scene cameras {distance:.3g} m from the arm. Give poses in metres in the "
+            "robot's base frame, or set --policy.near and --policy.far yourself."
+        )
+    config.near = config.near or round(_NEAR_SHARE * (distance or _USUAL_DISTANCE), 3)
+    config.far = config.far or round(_FAR_SHARE * (distance or _USUAL_DISTANCE), 3)
 
 
 def _bind_cameras(config: VistaConfig, features: dict[str, Any], frames: Any, calibration: Calibration) -> None:
@@ -103,15 +158,9 @@ def _fence(arm: Arm, states: torch.Tensor | None, names: list[str]) -> list[list
     return (torch.stack(positions.aminmax(dim=0)) + torch.tensor(_FENCE_MARGINS)).round(decimals=3).tolist()
 
 
-def _working_distance(config: VistaConfig, frames: Any, calibration: Calibration, has_gripper: bool) -> float:
+def _working_distance(config: VistaConfig, frames: Any, calibration: Calibration, has_gripper: bool) -> float | None:
     if frames.get(keys.EPISODE) is None or not config.field_cameras:
-        return _USUAL_DISTANCE
+        return None
     center = calibration.base_from_gripper(frames)[:, :3, 3].nanmean(0) if has_gripper else torch.zeros(3)
     positions = torch.cat([calibration.pose(frames, camera)[:, :3, 3] for camera in config.field_cameras])
-    distance = (positions - center).norm(dim=-1).nanmean().item()
-    if not 0.05 < distance < 20:
-        raise ValueError(
-            f"The calibration puts the scene cameras {distance:.3g} m from the arm. Give poses in metres in the "
-            "robot's base frame, or set --policy.near and --policy.far yourself."
-        )
-    return distance
+    return (positions - center).norm(dim=-1).nanmean().item()

@@ -9,6 +9,8 @@ import math
 import os
 from typing import Any
 
+from lerobot.configs import parser
+
 from ..rig.piper import FEATURE_NAMES
 from .configuration_vista import VistaConfig
 
@@ -31,6 +33,12 @@ def evaluated_policy() -> Any:
     """The config of the policy that either command will run in an env, or None."""
     options = evaluation_options() or training_options()
     return options and options.policy
+
+
+def typed_options() -> set[str]:
+    """The names of the `--policy` options given to `lerobot-train`. In a config they look like the saved ones."""
+    given = parser.get_yaml_overrides("policy") + (parser.get_cli_overrides("policy") or [])
+    return {option.removeprefix("--").split("=")[0] for option in given} if training_options() else set()
 
 
 def check_command(config: VistaConfig) -> None:

@@ -14,6 +14,7 @@ from lerobot.configs import NormalizationMode, PreTrainedConfig
 from lerobot.optim import AdamWConfig
 
 from ..data import keys
+from ..data.provenance import Provenance
 from ..data.roles import NO_CAMERA
 from ..field.settings import UNSET, FieldSettings
 from ..rig.rig import Rig, read_arm
@@ -27,6 +28,7 @@ from ..vla.settings import VLASettings
 from .presets import PRESETS
 
 FORMAT_VERSION = 1
+MAX_VIEWS, MAX_VIEW_SIDE = 8, 1024
 SCENES = ("gaussians", "images", "depth")
 _OPTIMIZER: dict[str, Any] = {"betas": (0.9, 0.95), "weight_decay": 0.01, "grad_clip_norm": 1.0}
 
@@ -73,6 +75,8 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
     format_version: int = FORMAT_VERSION
     filled_preset: str | None = None
     filled_roles: list[str] | None = None
+    provenance: Provenance | None = None
+    seal: dict[str, int] = dataclasses.field(default_factory=dict)
     novel_camera: str | None = None
     fps: float | None = None
     state_names: list[str] = dataclasses.field(default_factory=list)
@@ -104,6 +108,8 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
         self._require("n_obs_steps", self.n_obs_steps == 1, "1")
         self._require("dtype", self.dtype in (None, torch.float32), "left out; see --policy.precision")
         self._require_multiple("scene_size", 8)
+        self._require("scene_size", self.scene_size <= MAX_VIEW_SIDE, f"at most {MAX_VIEW_SIDE}")
+        self._require("scene_cameras", len(self.scene_cameras or []) <= MAX_VIEWS, f"at most {MAX_VIEWS} cameras")
         self._require_multiple("field_width", 32)
         self._require("depth_candidates", self.depth_candidates >= 2, "at least 2")
         self._require("crop_scale", 0 < self.crop_scale <= 1, "above 0 and at most 1")
@@ -207,6 +213,8 @@ class VistaVLAConfig(VLASettings, VistaConfig):
     # With gripper_frame: the lowest and highest corner of the box that the gripper stays in, in metres. The default is
     # the demonstrated one, with a margin.
     fence: list[list[float]] | None = None
+    # When fine-tuning: train the action head alone.
+    head_only: bool = False
     # For acting: float32, bfloat16 or int8 (CPUs only). "auto" is bfloat16 on a CUDA card that has it, else float32.
     precision: str = "auto"
     # Whether acting on CUDA replays the whole plan as one graph.
@@ -228,6 +236,7 @@ class VistaVLAConfig(VLASettings, VistaConfig):
         self._require("backbone", self.backbone in BACKBONES, f"one of {list(BACKBONES)}")
         self._require("precision", self.precision in ("auto", *PRECISIONS), f"auto or one of {list(PRECISIONS)}")
         self._require_multiple("tower_size", BACKBONES[self.backbone].pixels_per_token)
+        self._require("tower_size", self.tower_size <= MAX_VIEW_SIDE, f"at most {MAX_VIEW_SIDE}")
         self._require("wrist_dropout", 0 <= self.wrist_dropout < 1, "at least 0 and below 1")
         self._require_multiple("decoder_width", 4)
         self._require_multiple("head_width", 32)

@@ -1,8 +1,9 @@
 """The two policies: thin adapters between LeRobot's batches and the networks."""
 
+import re
 from collections import deque
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -22,12 +23,15 @@ from .base import UNTRAINED, VistaPolicy, batch_views, processed
 from .configuration_vista import VistaFieldConfig, VistaVLAConfig
 from .trained_field import adopt_field
 
+_FSDP_UNITS = {"BridgeBlock", "LlamaDecoderLayer", "Qwen2DecoderLayer", "SmolVLMEncoderLayer", "Block"}
+
 
 class VistaFieldPolicy(VistaPolicy):
     """Stage I alone. It trains like a policy, but cannot act."""
 
     config_class = VistaFieldConfig
     name = "vista_field"
+    _fsdp_wrap_modules: ClassVar = ["Encoder"]
 
     def __init__(self, config: VistaFieldConfig, dataset_meta: Any | None = None, **_: Any) -> None:
         super().__init__(config, dataset_meta, config.pretrained_backbones and config.pretrained_path is None)
@@ -61,6 +65,13 @@ class VistaVLAPolicy(VistaPolicy):
         if self.moves is not None:
             state_dim, action_dim = len(self.moves.others), MOVE_CHANNELS + len(self.moves.others)
         self.vla = VLA(config, config.feature_dim, state_dim, action_dim, download)
+        if config.head_only:
+            for name, weight in self.named_parameters():
+                weight.requires_grad_(
+                    weight.requires_grad and name.startswith(("field.", "vla.head.", *self.fresh_layers))
+                )
+        # LeRobot reads this from the class, and Accelerate refuses a name that the model lacks.
+        type(self)._fsdp_wrap_modules = sorted({type(module).__name__ for module in self.modules()} & _FSDP_UNITS)
         if config.uses_field:
             self._token_cache = FrozenCache(self.field, self.cache_bytes)
         self._weights = WeightWatch(self)
@@ -118,6 +129,12 @@ class VistaVLAPolicy(VistaPolicy):
                 "--policy.phase_shares, or pass a trained --policy.field."
             )
         return [*super()._trainable_parts(), (self.vla.parameters(), self.config.policy_lr, [Phase.POLICY])]
+
+    def _get_default_peft_targets(self) -> dict[str, Any]:
+        """The linear layers of Stage II. A backbone with adapters of its own goes on training those."""
+        skipped = ("vla.backbone." if self.config.lora_rank else "vla.backbone.text_encoder.",)
+        layers = [name for name, module in self.vla.named_modules(prefix="vla") if isinstance(module, torch.nn.Linear)]
+        return {"target_modules": "|".join(re.escape(name) for name in layers if not name.startswith(skipped))}
 
     def planner(self) -> Planner:
         """The fast copy of the networks, made anew whenever their weights have changed."""

@@ -14,8 +14,12 @@ from ..data.calibration import Calibration
 from ..geometry import Cameras
 from ..geometry.resample import resize_depth, resize_images, undistort
 from ..rig import Rig
+from .camera_watch import CameraWatch
 
 type Lens = tuple[Cameras, Tensor]  # at the output size, with the distortion to remove
+
+MAX_FRAME_SIDE = 8192
+BLACK = 2 / 255  # the brightest pixel of a camera that shows nothing
 
 _METRES_PER_UNIT = {"mm": 1e-3, "m": 1.0}
 _MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel as 10 mm
@@ -47,6 +51,10 @@ class GSObservationStep(ObservationProcessorStep):
 
     def __post_init__(self) -> None:
         self._calibration = Calibration(Rig.load(self.rig) if self.rig else None, self.state_names)
+        self.reset()
+
+    def reset(self) -> None:
+        self._watch = CameraWatch()
 
     def observation(self, observation: dict[str, Any]) -> dict[str, Any]:
         if self.state_dim is not None:
@@ -56,7 +64,7 @@ class GSObservationStep(ObservationProcessorStep):
             observation |= self.scene(observation, recorded)
         if self.tower_cameras:
             frames = {camera: _frame(observation, camera) for camera in self.tower_cameras}
-            images = partial(_stacked_images, frames, self.tower_size)
+            images = partial(_stacked_images, frames, self.tower_size, _in_service(observation, recorded))
             observation[keys.TOWER_IMAGES] = images() if recorded else images
             if self.patch_grid:
                 points = [self._patch_points(observation, camera, frame) for camera, frame in frames.items()]
@@ -65,6 +73,10 @@ class GSObservationStep(ObservationProcessorStep):
                 observation[keys.PATCH_POINTS] = torch.cat(points, 1)
         if self.gripper_pose:
             observation[keys.GRIPPER_POSE] = self._calibration.base_from_gripper(observation)
+        # Only a robot's frames come without calibration. A simulator's may well repeat.
+        if self.gripper_pose and not recorded and keys.BASE_FROM_GRIPPER not in observation:
+            for camera in {*self.scene_cameras, *self.tower_cameras}:
+                self._watch.see(camera, observation[keys.image(camera)], observation[keys.GRIPPER_POSE])
         return observation
 
     def get_config(self) -> dict[str, Any]:
@@ -89,7 +101,7 @@ class GSObservationStep(ObservationProcessorStep):
         frames = {name: _frame(observation, name) for name in names}
         calibrated = [self._calibration.cameras(observation, name, frame) for name, frame in frames.items()]
         lenses = [(cameras.resized(size), distortion) for cameras, distortion in calibrated]
-        images = partial(_stacked_images, frames, self.scene_size, lenses)
+        images = partial(_stacked_images, frames, self.scene_size, _in_service(observation, recorded), lenses)
         scene = {
             keys.VIEW_IMAGES: images() if recorded else images,
             keys.VIEW_INTRINSICS: torch.stack([cameras.intrinsics for cameras, _ in lenses], 1),
@@ -116,6 +128,11 @@ class GSObservationStep(ObservationProcessorStep):
         ]
 
 
+def _in_service(observation: dict[str, Any], recorded: bool) -> bool:
+    """Whether an arm will act on this. LeRobot's policy server warms up on an observation of zeros."""
+    return not recorded and keys.STATE in observation and bool(observation[keys.STATE].any())
+
+
 def _frame(observation: dict[str, Any], camera: str) -> Tensor:
     frame = observation.get(keys.image(camera))
     if frame is None:
@@ -126,10 +143,14 @@ def _frame(observation: dict[str, Any], camera: str) -> Tensor:
         )
     if frame.ndim != 4 or frame.shape[1] != 3:
         raise ValueError(f"Camera '{camera}' gave shape {tuple(frame.shape)}. Give RGB images as (3, height, width).")
+    if max(frame.shape[2:]) > MAX_FRAME_SIDE:
+        raise ValueError(
+            f"Camera '{camera}' gave shape {tuple(frame.shape)}. Capture at {MAX_FRAME_SIDE} pixels or less."
+        )
     return frame
 
 
-def _stacked_images(frames: dict[str, Tensor], side: int, lenses: list[Lens] | None = None) -> Tensor:
+def _stacked_images(frames: dict[str, Tensor], side: int, in_service: bool, lenses: list[Lens] | None = None) -> Tensor:
     """Each camera's frames (B, 3, H, W) as (B, V, 3, side, side) in [0, 1], undistorted if `lenses` are given."""
     views = []
     for index, (camera, frame) in enumerate(frames.items()):
@@ -137,5 +158,7 @@ def _stacked_images(frames: dict[str, Tensor], side: int, lenses: list[Lens] | N
         low, high = images.aminmax()
         if not -0.01 <= low <= high <= 1.01:
             raise ValueError(f"Camera '{camera}' gave NaN or values outside [0, 1]. Give uint8, or floats in [0, 1].")
+        if in_service and images.amax((1, 2, 3)).min() <= BLACK:
+            raise ValueError(f"Camera '{camera}' shows only black. Uncover it, or check its exposure and its cable.")
         views.append(undistort(images, *lenses[index]) if lenses else images)
     return torch.stack(views, 1)

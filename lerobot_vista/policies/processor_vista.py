@@ -44,7 +44,6 @@ def make_vistavla_pre_post_processors(
     config: VistaVLAConfig, dataset_stats: Any = None, dataset_meta: Any = None
 ) -> Pipelines:
     bind(config, dataset_meta)
-    config.validate_features()
     ranges = _ranges(config, dataset_stats, dataset_meta)
     tokenizer_json = None
     if config.pretrained_backbones:
@@ -89,11 +88,15 @@ def _from_pretrained(
     after.pop("unnormalizer_processor", None)
     if isinstance(config, VistaVLAConfig) and dataset_stats is not None:
         ranges = {"stats": _ranges(config, dataset_stats, dataset_meta)}
+        features = _normalized_features(config)
         before |= {
-            "normalizer_processor": ranges,
+            "normalizer_processor": ranges | {"features": features},
             "vista_relative_actions_processor": _action_step(config).get_config(),
         }
-        after |= {"unnormalizer_processor": ranges, "absolute_actions_processor": {"enabled": config.relative_actions}}
+        after |= {
+            "unnormalizer_processor": ranges | {"features": {keys.ACTIONS: features[keys.ACTIONS]}},
+            "absolute_actions_processor": {"enabled": config.relative_actions},
+        }
     pipelines = load_pretrained_policy_processors(
         pretrained_path, preprocessor_overrides=before, postprocessor_overrides=after, **options
     )

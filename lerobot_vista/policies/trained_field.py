@@ -1,16 +1,26 @@
-"""Taking the field of an earlier run, for `--policy.field`."""
+"""Reading an earlier run's weights, and taking its field for `--policy.field`."""
 
 from dataclasses import fields
 
 from lerobot.configs import PreTrainedConfig
 from lerobot.policies import PreTrainedPolicy
 from lerobot.policies.checkpoint import SafetensorsCheckpoint
+from safetensors import SafetensorError
 from torch import Tensor
 
 from ..field.settings import FieldSettings
 from ..training.phases import Phase
 from .configuration_vista import VistaConfig, VistaVLAConfig
 from .presets import PRESETS
+
+
+def read_weights(checkpoint: SafetensorsCheckpoint, prefixes: str | tuple[str, ...] = "") -> dict[str, Tensor]:
+    try:
+        return {name: tensor for name, tensor in checkpoint.tensors() if name.startswith(prefixes)}
+    except SafetensorError as error:
+        raise ValueError(
+            f"The checkpoint {checkpoint.files[0]} is cut short or damaged ({error}). Download or copy it again."
+        ) from error
 
 
 def adopt_field(config: VistaVLAConfig, source: str) -> dict[str, Tensor]:
@@ -29,7 +39,7 @@ def adopt_field(config: VistaVLAConfig, source: str) -> dict[str, Tensor]:
     if not isinstance(trained, VistaConfig) or not trained.uses_field:
         raise ValueError(f"--policy.field={source} holds no Gaussian field. Train one with --policy.type=vista_field.")
     checkpoint = SafetensorsCheckpoint(PreTrainedPolicy._resolve_weight_files(source))
-    weights = {name: tensor for name, tensor in checkpoint.tensors() if name.startswith(("field.", "trained_phase"))}
+    weights = read_weights(checkpoint, ("field.", "trained_phase"))
     if weights.pop("trained_phase", -1) < Phase.SEMANTICS:
         raise ValueError(f"The field in {source} never reached its semantics phase. Resume its training first.")
 

@@ -53,4 +53,12 @@ class PromptEncoder:
     def _encode(self, text: str) -> list[int]:
         if self._tokenizer is None:
             return [zlib.crc32(word.encode()) % _HASHED_VOCABULARY for word in text.split()]
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        unknown = getattr(self._tokenizer.model, "unk_token", None)
+        if unknown in encoding.tokens:  # all such words would read alike
+            start, end = encoding.offsets[encoding.tokens.index(unknown)]
+            raise ValueError(
+                f"This backbone cannot read {text[start:end]!r} in the instruction. Reword it, or train the small or "
+                "paper preset, which read any script."
+            )
+        return encoding.ids

@@ -10,6 +10,7 @@ from ..prompt import PromptFormat
 
 
 class Backbone(nn.Module, ABC):
+    repo_id: ClassVar[str]  # of its pretrained weights
     prompt_format: ClassVar[PromptFormat]
     token_scale: ClassVar[float]  # the typical size of an entry of an input token
     pixels_per_token: ClassVar[int]  # along each side

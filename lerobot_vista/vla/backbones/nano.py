@@ -39,6 +39,7 @@ _LANGUAGE = Architecture(
 
 
 class Nano(Backbone):
+    repo_id = _TEXT_ENCODER.repo_id
     prompt_format = PromptFormat(_TEXT_ENCODER.repo_id, "[CLS]", "{}", "[SEP]")
     token_scale = 1.0
     pixels_per_token = 16

@@ -32,6 +32,7 @@ _SYSTEM = "<|im_start|>system\nYou are Qwen, created by Alibaba Cloud. You are a
 
 
 class Prismatic(Backbone):
+    repo_id = REPO_ID
     prompt_format = PromptFormat(
         LANGUAGE.repo_id, f"{_SYSTEM}<|im_start|>user\n", QUESTION, "<|im_end|>\n<|im_start|>assistant\n"
     )

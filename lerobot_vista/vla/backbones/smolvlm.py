@@ -32,6 +32,7 @@ _MODEL = Architecture(
 
 
 class SmolVLM(Backbone):
+    repo_id = _MODEL.repo_id
     prompt_format = PromptFormat(_MODEL.repo_id, "<|im_start|>User:", f" {QUESTION}", "<end_of_utterance>\nAssistant:")
     token_scale = 0.1
     pixels_per_token = 64

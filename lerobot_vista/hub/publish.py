@@ -1,0 +1,53 @@
+"""Uploading. Only what is named here leaves the machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from huggingface_hub import HfApi
+from lerobot.datasets import CODEBASE_VERSION
+
+from .cards import Results, dataset_card, model_card
+
+# Left from an earlier upload, these would be loaded in place of the new files, or tell of local paths.
+_OUTDATED_MODEL_FILES = ["policy_p*processor*", "model*.safetensors*", "adapter_*", "train_config.json"]
+_DATASET_FILES = ["data/*.parquet", "videos/*.mp4", "meta/*.parquet", "meta/info.json", "meta/stats.json", "rig.json"]
+
+
+def publish_model(
+    policy: Any,
+    processors: Sequence[Any],
+    repo_id: str,
+    results: Results,
+    *,
+    private: bool | None = None,
+    token: str | None = None,
+    branch: str | None = None,
+    **upload: Any,
+) -> str:
+    """Upload a policy or field with its processors and card, and return the commit's address."""
+    api = HfApi(token=token)
+    with TemporaryDirectory() as folder:
+        for part in (policy, *processors):
+            part.save_pretrained(folder)
+        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        model_card(policy.config, repo_id, results).save(Path(folder) / "README.md")
+        if branch is not None:
+            api.create_branch(repo_id, branch=branch, exist_ok=True)
+        upload = {"delete_patterns": _OUTDATED_MODEL_FILES} | upload
+        return api.upload_folder(repo_id=repo_id, folder_path=folder, revision=branch, **upload).commit_url
+
+
+def publish_dataset(meta: Any, repo_id: str, license_id: str, private: bool) -> str:
+    api = HfApi()
+    repo_id = api.create_repo(repo_id, repo_type="dataset", private=private, exist_ok=True).repo_id
+    repo: dict[str, Any] = {"repo_id": repo_id, "repo_type": "dataset"}
+    api.upload_folder(folder_path=meta.root, allow_patterns=_DATASET_FILES, delete_patterns=_DATASET_FILES, **repo)
+    card = str(dataset_card(meta, repo_id, license_id)).encode()
+    commit = api.upload_file(path_or_fileobj=card, path_in_repo="README.md", **repo)
+    # LeRobot downloads the commit that has this tag.
+    if any(tag.name == CODEBASE_VERSION for tag in api.list_repo_refs(**repo).tags):
+        api.delete_tag(tag=CODEBASE_VERSION, **repo)
+    api.create_tag(tag=CODEBASE_VERSION, **repo)
+    return commit.commit_url

@@ -1,0 +1,190 @@
+"""`lerobot-train --policy.path` on datasets unlike the checkpoint's."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import changed, command, observation, settings, train, weights
+from lerobot.datasets import LeRobotDataset
+from lerobot.datasets.dataset_tools import merge_datasets
+from safetensors.torch import load_file
+
+from lerobot_vista.analysis.checkpoint import open_checkpoint
+from lerobot_vista.data import keys
+from lerobot_vista.rig.piper import FEATURE_NAMES
+
+CAMERAS = {"left": "left", "right": "right", "wrist": "wrist"}
+SOURCES = (keys.image, keys.depth, keys.intrinsics, keys.base_from_camera)
+WEGO = [name.replace("_", "") for name in FEATURE_NAMES]
+
+
+def remade(source, root, cameras=CAMERAS, names=FEATURE_NAMES, edit=lambda frame: frame, kinds=SOURCES):
+    """The first frames of a dataset, with `cameras` (new name: old name), and each frame edited."""
+    original, frames = LeRobotDataset("test/sponge", source), []
+    for index in range(6):
+        old = original[index]
+        frame = {key: old[key] for key in (keys.STATE, keys.ACTIONS)}
+        frame |= {kind(new): old[kind(name)] for new, name in cameras.items() for kind in kinds}
+        if keys.intrinsics in kinds:
+            frame[keys.BASE_FROM_GRIPPER] = old[keys.BASE_FROM_GRIPPER]
+        frames.append({key: stored(key, value) for key, value in edit(frame).items()})
+    features = {key: feature(key, value, names) for key, value in frames[0].items()}
+    dataset = LeRobotDataset.create("test/sponge", 10, features, root, use_videos=False)
+    for frame in frames:
+        dataset.add_frame(frame | {"task": "lift it"})
+    dataset.save_episode()
+    dataset.finalize()
+    return root
+
+
+def stored(key, value):
+    if value.ndim < 3:
+        return value.numpy()
+    pixels = value.permute(1, 2, 0).numpy()
+    return pixels.astype(np.uint16) if key.endswith("_depth") else np.rint(255 * pixels).astype(np.uint8)
+
+
+def feature(key, value, names):
+    if value.ndim < 3:
+        return {
+            "dtype": "float32",
+            "shape": value.shape,
+            "names": list(names) if key in (keys.STATE, keys.ACTIONS) else None,
+        }
+    info = {"is_depth_map": key.endswith("_depth")}
+    return {"dtype": "image", "shape": value.shape, "names": ["height", "width", "channels"], "info": info}
+
+
+def editing(edits):
+    return lambda frame: {
+        key: next((f for word, f in edits.items() if word in key), lambda v: v)(frame[key]) for key in frame
+    }
+
+
+def tune(checkpoint, dataset, tmp_path, *flags):
+    """Fine-tune, and check that the result acts on that dataset's frames."""
+    tuned = train(dataset, tmp_path / "run", f"--policy.path={checkpoint}", "--steps=2", *flags)
+    policy, preprocess, postprocess = open_checkpoint(tuned)
+    frame = observation(dataset)
+    action = postprocess(policy.select_action(preprocess(frame)))
+    assert action.shape[1:] == frame[keys.STATE].shape and action.isfinite().all()
+    return tuned
+
+
+def test_the_field_adapts_first_and_keeps_its_codec(checkpoint, dataset, tmp_path):
+    assert changed(checkpoint, tune(checkpoint, dataset, tmp_path)) == {"field", "vla"}
+
+
+def test_typed_phases_are_followed(checkpoint, dataset, tmp_path):
+    assert changed(checkpoint, tune(checkpoint, dataset, tmp_path, "--policy.phase_shares=[0,0,0,1]")) == {"vla"}
+
+
+def test_the_head_alone(checkpoint, dataset, tmp_path):
+    before, after = weights(checkpoint), weights(tune(checkpoint, dataset, tmp_path, "--policy.head_only=true"))
+    moved = [name for name in before if not torch.equal(before[name], after[name])]
+    assert moved and all(name.startswith("vla.head.") for name in moved)
+
+
+def test_an_adapter_holds_only_its_own_weights_and_evaluates(checkpoint, dataset, tmp_path):
+    tuned = tune(checkpoint, dataset, tmp_path, "--peft.r=2")
+    adapter = load_file(tuned / "adapter_model.safetensors")
+    assert all(".vla." in name and "lora_" in name for name in adapter)
+    assert any(tensor.any() for name, tensor in adapter.items() if "lora_B" in name)
+    env = ["--env.type=vista_tabletop", "--env.image_size=48", "--eval.max_episode_steps=2", "--eval.batch_size=1"]
+    command("lerobot-eval", f"--policy.path={tuned}", *env, "--eval.n_episodes=1", f"--output_dir={tmp_path}")
+
+
+@pytest.mark.parametrize(
+    ("cameras", "flags", "roles"),
+    [
+        ({"a": "right", "b": "left", "hand": "wrist"}, [], ["a", "b", "hand"]),
+        ({"front": "left", "wrist": "wrist"}, [], ["front", "wrist"]),
+        ({"left": "left", "right": "right"}, [], ["left", "right", "none"]),
+        (CAMERAS | {"top": "left"}, ["--policy.scene_cameras=[left,right,top]"], ["left", "right", "top", "wrist"]),
+    ],
+    ids=["renamed", "one scene camera", "no wrist camera", "three scene cameras"],
+)
+def test_other_cameras(checkpoint, dataset, tmp_path, cameras, flags, roles):
+    config = settings(tune(checkpoint, remade(dataset, tmp_path / "data", cameras), tmp_path, *flags))
+    assert [*config["scene_cameras"], config["wrist_camera"]] == roles
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"edit": editing({"images": lambda image: image[:, :30]})},
+        {"kinds": (keys.image, keys.intrinsics, keys.base_from_camera)},
+        {"edit": editing({"_depth": lambda depth: 0 * depth})},
+        {
+            "edit": editing(
+                {"state": lambda v: v * (torch.arange(7) != 3), "action": lambda v: v * (torch.arange(7) != 3)}
+            )
+        },
+    ],
+    ids=["another aspect ratio", "no depth", "all depth invalid", "a constant joint"],
+)
+def test_other_recordings(checkpoint, dataset, tmp_path, options):
+    assert "field" in changed(checkpoint, tune(checkpoint, remade(dataset, tmp_path / "data", **options), tmp_path))
+
+
+def test_another_arm_starts_three_layers_afresh_on_its_own_statistics(checkpoint, dataset, tmp_path, capfd):
+    shrink = editing(dict.fromkeys(("state", "action"), lambda values: values[2:] / 100))
+    data = remade(dataset, tmp_path / "data", names=["a", "b", "c", "d", "gripper"], edit=shrink)
+    tuned = tune(checkpoint, data, tmp_path)
+    before, after = weights(checkpoint), weights(tuned)
+    resized = {name.rsplit(".", 1)[0] for name in before if before[name].shape != after[name].shape}
+    assert resized == {"vla.decoder.embed.0.0", "vla.head.embed_proprio.0", "vla.head.to_action.1"}
+    assert "Starting afresh" in capfd.readouterr().err
+    assert load_file(next(tuned.glob("*_normalizer_processor.safetensors")))[f"{keys.STATE}.q99"].abs().max() < 2
+    with pytest.raises(ValueError, match="Remove --peft"):
+        train(data, tmp_path / "lora", f"--policy.path={checkpoint}", "--steps=2", "--peft.r=2")
+
+
+def test_a_merge_of_two_rigs_streams(checkpoint, dataset, tmp_path):
+    flags = ["--repo_id=test/moved", f"--root={tmp_path / 'moved'}", "--episodes=1", "--image_size=48"]
+    command("lerobot-vista", "collect", *flags, "--variation=camera", "--noise=0")
+    parts = [LeRobotDataset("test/sponge", root) for root in (dataset, tmp_path / "moved")]
+    merge_datasets(parts, "test/sponge", tmp_path / "both")
+    tuned = tune(checkpoint, tmp_path / "both", tmp_path, "--dataset.streaming=true")
+    assert settings(tuned)["scene_cameras"] == ["left", "right"]
+    assert changed(checkpoint, tuned) == {"field", "vla"}
+
+
+def test_a_farther_rig_moves_the_depth_range_or_is_refused(checkpoint, dataset, tmp_path):
+    farther = editing({"base_from_camera": lambda pose: pose + 2 * (torch.arange(16) == 11)})
+    data = remade(dataset, tmp_path / "data", edit=farther)
+    assert settings(tune(checkpoint, data, tmp_path))["near"] > 3 * settings(checkpoint)["near"]
+    with pytest.raises(ValueError, match="Fine-tune the field"):
+        train(data, tmp_path / "head", f"--policy.path={checkpoint}", "--steps=2", "--policy.head_only=true")
+
+
+def test_a_black_camera_and_missing_calibration_are_named(checkpoint, dataset, plain_dataset, tmp_path):
+    black = remade(dataset, tmp_path / "data", edit=editing({"images.right": lambda image: 0 * image}))
+    for data, message in ((black, "'right' is black"), (plain_dataset, r"--policy.rig.*calibrate.*scene=images")):
+        with pytest.raises(ValueError, match=message):
+            train(data, tmp_path / "run", f"--policy.path={checkpoint}", "--steps=2")
+
+
+def as_wego(values):
+    low, high = torch.tensor([[-150, 0, -170, -100, -65, -100, -68], [150, 180, 0, 100, 65, 130, 68]])
+    return 200 * (values - low) / (high - low) - 100
+
+
+@pytest.mark.parametrize(
+    ("names", "scale"), [(WEGO, as_wego), ([name.capitalize() for name in FEATURE_NAMES], lambda values: values)]
+)
+def test_another_piper_plugins_dataset_is_refused_until_attach_converts_it(checkpoint, dataset, tmp_path, names, scale):
+    edit = editing({"state": scale, "action": scale})
+    theirs = remade(dataset, tmp_path / "theirs", names=names, edit=edit, kinds=[keys.image])
+    rig = shutil.copy(dataset / "rig.json", tmp_path)
+    with pytest.raises(ValueError, match="lerobot-vista attach"):
+        train(theirs, tmp_path / "refused", f"--policy.path={checkpoint}", "--steps=2", f"--policy.rig={rig}")
+    flags = ["--repo_id=test/sponge", f"--root={theirs}", f"--rig={rig}", f"--output_root={tmp_path / 'ours'}"]
+    command("lerobot-vista", "attach", *flags)
+    found, expected = (LeRobotDataset("test/sponge", root)[3] for root in (tmp_path / "ours", dataset))
+    for key in (keys.STATE, keys.ACTIONS, keys.BASE_FROM_GRIPPER):
+        torch.testing.assert_close(found[key], expected[key], atol=1e-3, rtol=0)
+    assert json.loads((tmp_path / "ours/meta/stats.json").read_text())["action"]["max"][6] == pytest.approx(70)
+    assert settings(tune(checkpoint, tmp_path / "ours", tmp_path))["gripper_frame"]

@@ -1,0 +1,87 @@
+"""Publishing, through the real huggingface_hub client."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from helpers import process
+from hub_stand_in import Hub
+from huggingface_hub import DatasetCard, ModelCard
+from markdown_it import MarkdownIt
+
+from lerobot_vista import VistaVLAConfig
+from lerobot_vista.hub.cards import model_card
+
+TOKEN = "hf_secret_of_the_test"
+# One process, because the client reads its endpoint when it is imported.
+JOURNEY = """
+import sys, torch
+from huggingface_hub import constants, model_info
+from lerobot.policies import make_pre_post_processors
+from helpers import *
+from lerobot_vista import VistaVLAPolicy
+
+checkpoint, dataset = map(Path, sys.argv[1:])
+def plan(source, **options):
+    policy = VistaVLAPolicy.from_pretrained(source, **options)
+    pre, post = make_pre_post_processors(policy.config, source, pretrained_revision=options.get("revision"))
+    return post(policy.predict_action_chunk(pre(observation(dataset))))
+
+command("lerobot-vista", "push", f"--dataset={dataset}", "--repo_id=me/data")
+VistaVLAPolicy.from_pretrained(checkpoint).push_to_hub("me/base")
+first = model_info("me/base").sha
+command("lerobot-eval", "--policy.path=me/base", "--env.type=vista_tabletop", "--env.image_size=48",
+        "--eval.n_episodes=1", "--eval.batch_size=1", "--eval.max_episode_steps=2", "--output_dir=eval")
+command("lerobot-train", "--policy.path=me/base", "--dataset.repo_id=me/data", "--output_dir=tuned", "--steps=1",
+        "--peft.r=2", "--policy.repo_id=me/tuned", "--policy.push_to_hub=true", *QUICK)
+command("lerobot-vista", "push", f"--checkpoint=tuned/{LAST}", "--repo_id=me/tuned", "--evaluation=eval")
+
+expected = plan(checkpoint)
+assert torch.equal(plan("me/base", revision=first), expected)
+assert not torch.equal(plan("me/tuned"), expected)
+constants.HF_HUB_OFFLINE = True
+assert torch.equal(plan("me/base"), expected)
+"""
+
+
+@pytest.fixture(scope="module")
+def hub(checkpoint, dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hub")
+    with Hub() as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        environment |= {"HF_ENDPOINT": hub.address, "HF_HOME": str(folder / "home"), "HF_TOKEN": TOKEN}
+        environment |= {"HF_HUB_DISABLE_XET": "1", "no_proxy": "127.0.0.1"}
+        environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+        try:
+            process(sys.executable, "-c", JOURNEY, checkpoint, dataset, cwd=folder, env=environment)
+        finally:
+            hub.shutdown()
+    return hub
+
+
+def test_a_card_tells_the_parent_the_data_the_cameras_and_the_results(hub):
+    card = ModelCard(hub.files("me/tuned")["README.md"].decode())
+    assert (card.data.base_model, card.data.datasets, card.data.license) == ("me/base", ["me/data"], "apache-2.0")
+    for fact in ("| wrist | wrist | 48 × 48 |", "| 0 of 1 |", "degrees", "2 episodes", "--policy.path=me/tuned"):
+        assert fact in card.text
+    assert "| left | 48 × 48 | yes | yes |" in DatasetCard(hub.files("me/data")["README.md"].decode()).text
+
+
+@pytest.mark.parametrize("repo", ["me/base", "me/tuned", "me/data"])
+def test_nothing_local_is_left_in_a_repo(hub, repo, tmp_path_factory):
+    for name, content in hub.files(repo).items():
+        assert TOKEN.encode() not in content and bytes(tmp_path_factory.getbasetemp()) not in content, name
+    assert not {"train_config.json", "adapter_config.json"} & hub.files(repo).keys()
+    assert hub.private["me/data"]
+
+
+def test_a_users_text_stays_text_in_a_card(checkpoint):
+    config = VistaVLAConfig.from_pretrained(checkpoint)
+    config.provenance.tasks = ["<img src=x> [a](b) *c* {{ 7 * 7 }}\n```\n# d'; rm x"]
+    html = MarkdownIt().render(model_card(config, "me/policy", {"a|b": [True]}).text)
+    assert "&lt;img src=x&gt; [a](b) *c* {{ 7 * 7 }} ``` # d'; rm x" in html
+    assert "<img" not in html
+    assert html.count("<h1>") == 1
