@@ -9,6 +9,7 @@ from typing import Any
 
 import draccus
 import torch
+import yaml
 from huggingface_hub.constants import CONFIG_NAME
 from lerobot.configs import NormalizationMode, PreTrainedConfig
 from lerobot.optim import AdamWConfig
@@ -45,6 +46,18 @@ _NOT_SAVED = (
 )
 
 
+class Names(list[str]):
+    """Beside `--policy.path`, LeRobot reads options as JSON, in which `[left,right]` is only a string."""
+
+
+draccus.encode.register(Names, lambda names, *_: list(names))
+
+
+@draccus.decode.register(Names)
+def _read_names(value: Any, *_: Any) -> list[str]:
+    return draccus.decode(list[str], yaml.safe_load(value) if isinstance(value, str) else value)
+
+
 @dataclass
 class VistaConfig(FieldSettings, PreTrainedConfig):
     """What the two policy types share."""
@@ -54,7 +67,7 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
     # Whether to download pretrained weights; false leaves them random, for tests and benchmarks.
     pretrained_backbones: bool = True
     # The cameras that build the Gaussians. Inferred from the dataset when that is unambiguous.
-    scene_cameras: list[str] | None = None
+    scene_cameras: Names | None = None
     # The camera on the arm, or "none". Inferred likewise.
     wrist_camera: str | None = None
     # A rig file, for datasets and robots whose observations carry no calibration.

@@ -30,6 +30,8 @@ def choose_phases(config: VistaConfig) -> None:
         frozen = adapters or not config.uses_field or getattr(config, "head_only", False)
         share = 0.0 if frozen else _FIELD_SHARE if acts else 1.0
         config.phase_shares = [0.0, 0.0, share, 1 - share]
+    if training is not None:  # LeRobot has already asked the saved config for its scheduler
+        training.scheduler = config.get_scheduler_preset()
     if adapters and (not acts or any(config.phase_shares[: Phase.POLICY])):
         raise ValueError("--peft adapts the policy alone. Remove it or --policy.phase_shares, or tune the field apart.")
 
