@@ -16,8 +16,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Two workers with one thread each, so that the tests of the arm, which run in real time, have a core to themselves.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # Everything that needs a CUDA card.
 gpu-checks: setup

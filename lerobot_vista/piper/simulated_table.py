@@ -73,12 +73,20 @@ class SimulatedTable(Table):
             due = max(due + _PERIOD, time.monotonic() - 0.5)
             if self._stopped.wait(due - time.monotonic()):
                 return
-            with self.lock:
-                if self._leader_bus is not None and cycle % round(1 / FPS / _PERIOD) == 0:
-                    self._lead(self._leader_bus)
-                if self.arm is not None:
-                    self.arm.advance(_PERIOD)
+            while not self.lock.acquire(timeout=_PERIOD):
+                if self.arm is not None:  # a slow camera stops the physics, but must not look like a cut cable
                     self.arm.report()
+            try:
+                self._tick(cycle)
+            finally:
+                self.lock.release()
+
+    def _tick(self, cycle: int) -> None:
+        if self._leader_bus is not None and cycle % round(1 / FPS / _PERIOD) == 0:
+            self._lead(self._leader_bus)
+        if self.arm is not None:
+            self.arm.advance(_PERIOD)
+            self.arm.report()
 
     def _lead(self, bus: can.BusABC) -> None:
         while bus.recv(0) is not None:  # a virtual bus queues what others send, without limit

@@ -15,7 +15,7 @@ from ..field.settings import UNSET
 from ..rig.piper import FEATURE_NAMES, piper_arm
 from ..rig.rig import Arm, read_arm
 from .command import training_options, typed_options
-from .configuration_vista import Names, VistaConfig, VistaVLAConfig
+from .configuration_vista import VistaConfig, VistaVLAConfig
 from .fine_tuning import check_seal, choose_phases, fresh_layers, interface, is_fine_tuning, seal
 from .observation_step import BLACK
 
@@ -134,7 +134,7 @@ def _bind_cameras(config: VistaConfig, features: dict[str, Any], frames: Any, ca
         wrist = None if wrist == saved_wrist and wrist not in (*cameras, NO_CAMERA) else wrist
     moving = [camera for camera in cameras if calibration.moves(frames, camera)]
     scene, wrist = choose_roles(cameras, moving, scene, wrist)
-    config.scene_cameras, config.wrist_camera, config.filled_roles = Names(scene), wrist, [*scene, wrist]
+    config.scene_cameras, config.wrist_camera, config.filled_roles = scene, wrist, [*scene, wrist]
 
     spare = [camera for camera in cameras if camera not in scene and calibration.covers(camera, features)]
     config.novel_camera = min(spare, key=lambda camera: camera == wrist, default=None)

@@ -46,18 +46,6 @@ _NOT_SAVED = (
 )
 
 
-class Names(list[str]):
-    """Beside `--policy.path`, LeRobot reads options as JSON, in which `[left,right]` is only a string."""
-
-
-draccus.encode.register(Names, lambda names, *_: list(names))
-
-
-@draccus.decode.register(Names)
-def _read_names(value: Any, *_: Any) -> list[str]:
-    return draccus.decode(list[str], yaml.safe_load(value) if isinstance(value, str) else value)
-
-
 @dataclass
 class VistaConfig(FieldSettings, PreTrainedConfig):
     """What the two policy types share."""
@@ -67,7 +55,7 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
     # Whether to download pretrained weights; false leaves them random, for tests and benchmarks.
     pretrained_backbones: bool = True
     # The cameras that build the Gaussians. Inferred from the dataset when that is unambiguous.
-    scene_cameras: Names | None = None
+    scene_cameras: list[str] | str | None = None
     # The camera on the arm, or "none". Inferred likewise.
     wrist_camera: str | None = None
     # A rig file, for datasets and robots whose observations carry no calibration.
@@ -103,6 +91,8 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.scene_cameras, str):  # beside --policy.path, LeRobot leaves [left,right] unparsed
+            self.scene_cameras = draccus.decode(list[str], yaml.safe_load(self.scene_cameras))
         if self.format_version > FORMAT_VERSION:
             raise ValueError(f"This checkpoint has format {self.format_version}. Upgrade lerobot_policy_vista.")
         self._require("preset", self.preset in PRESETS, f"one of {list(PRESETS)}")

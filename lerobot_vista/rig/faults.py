@@ -116,7 +116,7 @@ def _bumped(scene: Scene, names: Sequence[str]) -> str | None:
     scale = max(depths[depths > 0].median().item() / _TABLETOP_RANGE, 1)
     turn, shift = np.degrees(np.linalg.norm(move[:3])), np.linalg.norm(move[3:])
     # Depth noise, and with it the least shift that can be told, grows with the square of range.
-    slight = turn < _MAX_TURN * scale and shift < _MAX_SHIFT * scale**2
+    slight = np.hypot(turn / (_MAX_TURN * scale), shift / (_MAX_SHIFT * scale**2)) < 1
     # A fit can also wander where the pictures say little, above all without depth. Then it gains nothing.
     if slight or scores.max() < _WORTHWHILE * scene.agreement():
         return None
