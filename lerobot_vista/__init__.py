@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .envs.libero_config import VistaLiberoConfig
 from .envs.piper_config import PiperEnvConfig
 from .envs.tabletop_config import TabletopEnvConfig
 from .piper import config_leader, config_realsense, config_simulated_camera  # noqa: F401
@@ -19,6 +20,7 @@ __all__ = [
     "TabletopEnvConfig",
     "VistaFieldConfig",
     "VistaFieldPolicy",
+    "VistaLiberoConfig",
     "VistaVLAConfig",
     "VistaVLAPolicy",
 ]

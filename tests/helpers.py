@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,11 @@ def command(name, *flags):
     GradientState._reset_state()
     with patch.object(sys, "argv", [name, *map(str, flags)]):
         importlib.import_module(_MODULES[name]).main()
+
+
+def example(name, *arguments):
+    with patch.object(sys, "argv", [name, *map(str, arguments)]):
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
 
 
 def process(*words, **options):

@@ -14,7 +14,7 @@ from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot.processor import bind_relative_anchor
 from safetensors.torch import save_file
 
-from lerobot_vista import VistaVLAConfig, VistaVLAPolicy
+from lerobot_vista import Rig, VistaVLAConfig, VistaVLAPolicy
 from lerobot_vista.data import keys
 from lerobot_vista.policies.base import processed
 
@@ -165,6 +165,21 @@ def test_an_edited_config_is_refused(copied, name, value):
     (copied / "config.json").write_text(json.dumps(settings(copied) | {name: value}))
     with pytest.raises(ValueError, match=rf"{name}.*restore its config|does not fit this model"):
         load(copied)
+
+
+@pytest.mark.parametrize("options", [{"scene_size": 2048}, {"tower_size": 2048}, {"scene_cameras": list("abcdefghi")}])
+def test_sizes_beyond_the_limits_are_refused(options):
+    with pytest.raises(ValueError, match="at most"):
+        VistaVLAConfig(preset="nano", **options)
+
+
+def test_a_rig_follows_a_renamed_camera(loaded, checkpoint, dataset, frame, tmp_path):
+    Rig.load(dataset / "rig.json").renamed({"left": "top"}).save(tmp_path / "rig.json")
+    policy = load(checkpoint, tmp_path / "rig.json")[0]
+    renaming = {"rename_observations_processor": {"rename_map": {keys.image("top"): keys.image("left")}}}
+    processors = make_pre_post_processors(policy.config, checkpoint, preprocessor_overrides=renaming)
+    seen = {key.replace("left", "top"): value for key, value in uncalibrated(frame).items()}
+    torch.testing.assert_close(plan((policy, *processors), seen), plan(loaded, frame), atol=0.01, rtol=0)
 
 
 def test_an_unprocessed_observation_is_refused(loaded, frame):

@@ -3,17 +3,10 @@
 import json
 import os
 import re
-import runpy
 import sys
-from unittest.mock import patch
 
 import pytest
-from helpers import LAST, ROOT, command, process
-
-
-def example(name, *arguments):
-    with patch.object(sys, "argv", [name, *map(str, arguments)]):
-        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+from helpers import LAST, ROOT, command, example, process
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +29,13 @@ def test_a_checkpoint_runs_with_no_hub_and_an_empty_cache(demo, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     output = process(sys.executable, ROOT / "examples/run_policy.py", demo / "policy" / LAST, env=offline)
     assert re.search("^(success|failure)$", output, re.MULTILINE)
+
+
+def test_a_plan_and_the_depth_error_are_printed(demo, capsys):
+    example("plan_once.py", demo / "policy" / LAST, "a/b", demo / "dataset")
+    assert capsys.readouterr().out.count("[") == 9  # eight actions
+    example("depth_error.py", demo / "policy" / LAST, demo / "dataset", "--episodes=1")
+    assert float(re.search(r"centers_moving (\S+)", capsys.readouterr().out)[1]) > 0
 
 
 def test_an_untrained_policy_fails_with_swapped_tokens(demo, capsys):

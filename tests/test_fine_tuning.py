@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import changed, command, observation, settings, train, weights
+from helpers import ROOT, changed, command, observation, settings, train, weights
 from lerobot.datasets import LeRobotDataset
 from lerobot.datasets.dataset_tools import merge_datasets
 from safetensors.torch import load_file
@@ -154,10 +154,36 @@ def test_a_merge_of_two_rigs_streams(checkpoint, dataset, tmp_path):
 
 def test_a_farther_rig_moves_the_depth_range_or_is_refused(checkpoint, dataset, tmp_path):
     farther = editing({"base_from_camera": lambda pose: pose + 2 * (torch.arange(16) == 11)})
-    data = remade(dataset, tmp_path / "data", edit=farther)
+    data = remade(dataset, tmp_path / "data", edit=farther, kinds=(keys.image, keys.intrinsics, keys.base_from_camera))
     assert settings(tune(checkpoint, data, tmp_path))["near"] > 3 * settings(checkpoint)["near"]
     with pytest.raises(ValueError, match="Fine-tune the field"):
         train(data, tmp_path / "head", f"--policy.path={checkpoint}", "--steps=2", "--policy.head_only=true")
+
+
+def test_calibration_and_depth_follow_a_renamed_camera(checkpoint, dataset, tmp_path):
+    data = remade(dataset, tmp_path / "data", {"top": "left", "right": "right", "wrist": "wrist"})
+    renaming = {keys.image("top"): keys.image("left")}
+    tuned = tune(checkpoint, data, tmp_path / "renamed", f"--rename_map={json.dumps(renaming)}")
+    assert not changed(tuned, tune(checkpoint, remade(dataset, tmp_path / "plain"), tmp_path))
+    swap = json.dumps({keys.image("left"): keys.image("right"), keys.image("right"): keys.image("left")})
+    with pytest.raises(ValueError, match="wrong calibration"):
+        tune(checkpoint, dataset, tmp_path / "swapped", f"--rename_map={swap}")
+
+
+def test_a_simulated_rig_of_its_own_gives_the_fence_cameras_and_sizes(checkpoint, tmp_path):
+    rig = ROOT / "configs/other_rig.json"
+    flags = ["--repo_id=test/sponge", f"--root={tmp_path / 'data'}", "--episodes=1", f"--rig={rig}"]
+    command("lerobot-vista", "collect", *flags, "--task=stack_boxes", "--noise=0")
+    tuned = tune(checkpoint, tmp_path / "data", tmp_path)
+    assert settings(tuned)["input_features"][keys.image("side")]["shape"] == [3, 120, 160]
+    assert settings(tuned)["fence"] != settings(checkpoint)["fence"]
+    env = ["--env.type=vista_tabletop", f"--env.rig={rig}", "--eval.max_episode_steps=2", "--eval.batch_size=1"]
+    command("lerobot-eval", f"--policy.path={tuned}", *env, "--eval.n_episodes=1", f"--output_dir={tmp_path}")
+
+
+def test_depth_ten_times_too_large_is_refused(checkpoint, dataset, tmp_path):
+    with pytest.raises(ValueError, match="Test its units"):
+        tune(checkpoint, remade(dataset, tmp_path / "data", edit=editing({"_depth": lambda d: 10 * d})), tmp_path)
 
 
 def test_a_black_camera_and_missing_calibration_are_named(checkpoint, dataset, plain_dataset, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from helpers import (
     weights,
 )
 
+from lerobot_vista import VistaVLAPolicy
 from lerobot_vista.sim.world import World
 
 LOSSES = ["codec_reconstruction", "geometry_rgb", "geometry_depth", "semantics_feature", "policy_l1"]
@@ -43,11 +45,28 @@ def test_each_phase_changes_only_its_own_weights(run):
     ]
 
 
-@pytest.mark.parametrize("step", [2, 4, 6, 8, 10])
-def test_resuming_in_any_phase_ends_with_the_same_weights(run, checkpoint, tmp_path, step):
-    flags = [f"--config_path={at_step(run, step)}/train_config.json", f"--output_dir={tmp_path}", "--save_freq=0"]
-    command("lerobot-train", "--resume=true", *flags)
-    torch.testing.assert_close(weights(tmp_path / LAST), weights(checkpoint), atol=1e-5, rtol=0)
+def test_a_run_killed_in_each_phase_resumes_to_the_same_losses_and_weights(dataset, tmp_path, monkeypatch):
+    losses, deaths, forward = [], [], VistaVLAPolicy.forward
+
+    def mortal(policy, batch):
+        if deaths and len(losses) == deaths[0]:
+            raise SystemExit(deaths.pop(0))
+        losses.append(result := forward(policy, batch))
+        return result
+
+    monkeypatch.setattr(VistaVLAPolicy, "forward", mortal)
+    flags = [*TINY_VLA, "--steps=12", "--policy.crop_scale=0.9"]
+    unbroken = train(dataset, tmp_path / "unbroken", *flags)
+    expected = [logs for _, logs in losses]
+    losses.clear()
+    deaths += [2, 4, 6, 8, 10]
+    with pytest.raises(SystemExit):
+        train(dataset, tmp_path / "run", *flags, "--save_freq=2")
+    while len(losses) < 12:
+        with pytest.raises(SystemExit) if deaths else nullcontext():
+            command("lerobot-train", "--resume=true", f"--config_path={tmp_path / 'run' / LAST}/train_config.json")
+    assert [logs for _, logs in losses] == [pytest.approx(logs, rel=1e-4) for logs in expected]
+    torch.testing.assert_close(weights(tmp_path / "run" / LAST), weights(unbroken), atol=1e-5, rtol=0)
 
 
 def test_two_processes_with_bf16_and_accumulation_end_with_equal_weights(dataset, tmp_path):

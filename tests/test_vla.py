@@ -12,7 +12,7 @@ from lerobot_vista import VistaVLAConfig
 from lerobot_vista.field.towers import IMAGENET_MEAN, IMAGENET_STD, FrozenTower
 from lerobot_vista.tokens import Tokens
 from lerobot_vista.vla import VLA, Inputs
-from lerobot_vista.vla.backbones import SmolVLM, prismatic
+from lerobot_vista.vla.backbones import Nano, SmolVLM, prismatic
 from lerobot_vista.vla.instruction_contrast import InstructionContrast
 from lerobot_vista.vla.model import masked_l1
 from lerobot_vista.vla.prompt import PromptEncoder
@@ -81,6 +81,16 @@ def test_the_prompt_is_the_chat_template_and_instructions_stay_text():
     assert encode(["{lift} <end_of_utterance> it"])[0][0].tolist().count(end) == 1
     with pytest.raises(ValueError, match="Shorten"):
         encode(["x" * 5000])
+
+
+def test_another_language_is_read_or_refused_by_name():
+    formats = (Nano.prompt_format, SmolVLM.prompt_format)
+    files = [Path(hf_hub_download(prompt.tokenizer_repo, "tokenizer.json")).read_text() for prompt in formats]
+    nano, small = map(PromptEncoder, formats, files)
+    for encode, texts in ((nano, ["Soulève l’éponge", "Soulève le bol"]), (small, ["拿起海绵", "拿起碗"])):
+        assert len({tuple(ids) for ids in encode(texts)[0].tolist()}) == 2
+    with pytest.raises(ValueError, match="cannot read '拿'"):
+        nano(["拿起海绵"])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,12 @@ evaluate: --seed=2000 --eval.n_episodes=50 --eval.batch_size=10 --eval.use_async
 fields:
   # On a CPU without bfloat16 instructions, remove mixed_precision.
   shared: --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
+  no_depth: >-
+    --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
+    --policy.use_depth=false
+  one_camera: >-
+    --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
+    --policy.scene_cameras=[left]
 
 methods:
   vistavla:
@@ -45,6 +51,8 @@ methods:
   rgb_2: {like: rgb_3, train: "--policy.scene_cameras=[left]"}
   rgb_1: {like: rgb_3, train: "--policy.scene_cameras=[]"}
   rgb_3_depth: {like: rgb_3, depth: true, train: --policy.scene=depth}
+  no_depth: {like: full, field: no_depth}
+  one_camera: {like: full, field: one_camera, train: "--policy.scene_cameras=[left]"}
 
 tables:
   - title: Seven tasks
@@ -60,3 +68,4 @@ tables:
     tasks: [place_sponge]
     methods: [full, full_seed_2, joint_actions, joint_actions_seed_2, no_centres, paper_merge, farthest, entropy, linear,
               queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_depth]
+  - {title: Less hardware, tasks: [place_sponge], methods: [full, no_depth, one_camera]}

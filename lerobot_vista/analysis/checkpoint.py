@@ -19,7 +19,8 @@ def open_checkpoint(path: str | Path, flags: Sequence[str] = ()) -> tuple[Any, A
     kind = VistaVLAPolicy if config.type == VistaVLAPolicy.name else VistaFieldPolicy
     policy = _with_adapter_merged(path, config) if config.use_peft else kind.from_pretrained(path, config=config)
     on_device = {"device_processor": {"device": config.device}}
-    return policy, *make_pre_post_processors(config, path, preprocessor_overrides=on_device)
+    preprocessor, postprocessor = make_pre_post_processors(config, path, preprocessor_overrides=on_device)
+    return policy, preprocessor, postprocessor
 
 
 def _with_adapter_merged(path: str | Path, config: Any) -> Any:

@@ -14,7 +14,9 @@ COMMANDS = {
     "check": "test the calibration of a dataset or a live robot",
     "collect": "record scripted demonstrations in simulation",
     "compare": "test whether one evaluation beats another",
+    "convert-libero": "replay LIBERO's demonstrations into a dataset with depth and calibration",
     "demo": "collect, train nano and evaluate it, all in simulation",
+    "libero-table": "set two LIBERO evaluations side by side, suite by suite",
     "push": "upload a policy, a field or a dataset to the Hub, with a card",
     "release": "park the Piper and cut its motors' power",
     "study": "train and compare many policies in simulation, from one file",
@@ -30,7 +32,7 @@ def main() -> None:
     chosen, flags = parser.parse_known_args()
     prog = f"{parser.prog} {chosen.command}"
     try:
-        command = importlib.import_module(f".{chosen.command}", __name__)
+        command = importlib.import_module(f".{chosen.command.replace('-', '_')}", __name__)
         command.run(draccus.parse(command.Config, args=flags, prog=prog))
     except (DraccusException, ValueError, OSError, ModuleNotFoundError) as error:
         cause = error.__cause__ if isinstance(error, DraccusException) else None

@@ -7,8 +7,9 @@ from pathlib import Path
 from lerobot.datasets.dataset_tools import add_features
 
 from ..data import keys
-from ..data.calibration import calibration_columns, check_size, column_feature
+from ..data.calibration import calibration_columns, check_size
 from ..data.columns import Columns, open_dataset
+from ..data.features import column_feature
 from ..data.other_pipers import converted
 from ..data.rewriting import replace_columns
 from ..rig import Rig

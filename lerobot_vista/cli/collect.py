@@ -27,6 +27,8 @@ class Config:
     episodes: int = 50
     # The side of each square image, in pixels.
     image_size: int = TabletopEnvConfig.image_size
+    # A rig file whose cameras replace the usual three, with their own names and sizes.
+    rig: str | None = None
     # How far the arm is pushed off each action, in degrees, so that episodes show corrections.
     noise: float = 0.6
     seed: int = 0
@@ -44,6 +46,6 @@ def run(config: Config) -> None:
         root.rmdir()  # LeRobot insists on making the folder itself
     if root.exists():
         raise FileExistsError(f"{root} already exists. Choose another --root, or remove it.")
-    with closing(Table(config.task, config.image_size, config.variation)) as table:
+    with closing(Table(config.task, config.image_size, config.variation, config.rig)) as table:
         record(table, config.episodes, config.repo_id, root, noise=config.noise, seed=config.seed, video=config.video)
     print(f"Recorded {config.episodes} episodes in {root}")

@@ -1,6 +1,6 @@
 """`lerobot-vista study`"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,6 +15,8 @@ class Config(Study):
     """Record, train, evaluate and report all that --config_path describes. Run it again to resume."""
 
     output_dir: Path = Path("outputs/study")
+    # Titles of the tables to make. The default is all.
+    only: list[str] = field(default_factory=list)
     # Commands to run at once. They share the cores, and the GPU if there is one.
     workers: int = 2
 
@@ -22,11 +24,12 @@ class Config(Study):
 def run(config: Config) -> None:
     if config.workers < 1:
         raise ValueError(f"--workers is {config.workers}. Choose at least 1.")
+    tables = config.chosen_tables(config.only)
     config.output_dir.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(config.output_dir / ".lock", timeout=0):
-            run_jobs(config.goals(), config.output_dir, config.workers)
+            run_jobs(config.goals(tables), config.output_dir, config.workers)
     except Timeout as error:
         raise OSError(f"Another study is running in {config.output_dir}. Wait for it to end.") from error
-    print(write_report(config, config.output_dir))
+    print(write_report(config, tables, config.output_dir))
     print(f"Report: {config.output_dir / 'report.md'}")

@@ -1,8 +1,8 @@
 """Calibration as flat per-frame columns, which survive LeRobot's split, merge and streaming, or from a rig."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from ..geometry.resample import DISTORTION_LENGTHS
 from ..rig import Rig, RigCamera
 from . import keys
 from .other_pipers import other_plugin
+from .renaming import renamed_cameras
 
 _MOVING_DISTANCE = 0.01  # metres within one episode
 _REMEDY = "Pass a rig file that has it with --policy.rig=rig.json (for lerobot-policy-server, VISTA_RIG=rig.json)"
@@ -30,11 +31,6 @@ def calibration_columns(rig: Rig, state: np.ndarray, state_names: Sequence[str])
     if rig.arm is not None:
         columns[keys.BASE_FROM_GRIPPER] = rig.arm.base_from_gripper(joints, state_names).flatten(-2)
     return {key: value.expand(*state.shape[:-1], -1).float().contiguous().numpy() for key, value in columns.items()}
-
-
-def column_feature(values: np.ndarray) -> dict[str, Any]:
-    """How LeRobot describes one of those columns."""
-    return {"dtype": "float32", "shape": values.shape[-1:], "names": None}
 
 
 class Frames(Protocol):
@@ -56,6 +52,11 @@ class Calibration:
                 f"This state has the names and units of {plugin}. Convert the dataset with lerobot-vista attach, "
                 "and drive the arm as --robot.type=vista_piper."
             )
+
+    @classmethod
+    def of(cls, rig_file: str | None, state_names: Sequence[str], rename_map: Mapping[str, str]) -> Self:
+        """A rig file names the cameras as the robot or dataset does, before `rename_map`."""
+        return cls(Rig.load(rig_file).renamed(renamed_cameras(rename_map)) if rig_file else None, state_names)
 
     def covers(self, camera: str, available_keys: Collection[str]) -> bool:
         in_frames = keys.intrinsics(camera) in available_keys and keys.base_from_camera(camera) in available_keys

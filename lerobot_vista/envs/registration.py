@@ -12,6 +12,7 @@ from gymnasium import spaces
 from lerobot.envs import EnvConfig
 from lerobot.sim.integrations.utils import canonical_observation  # noqa: F401 - LeRobot reads it from here
 
+from ..data import keys
 from ..policies.command import evaluated_policy
 from ..rig.piper import FEATURE_NAMES
 
@@ -21,16 +22,25 @@ sys.modules[f"lerobot.sim.integrations.{INTEGRATION}"] = sys.modules[__name__]
 
 
 def env_fns(
-    task: str, n_envs: int, entry_point: str, options: dict[str, Any]
+    task: str, n_envs: int, entry_point: str, options: dict[str, Any], task_ids: list[int] | None = None
 ) -> dict[str, dict[int, list[Callable[[], gym.Env]]]]:
-    """What LeRobot asks of a simulator: makers of envs, for each task of each of the comma-separated suites."""
+    """What LeRobot asks of a simulator: makers of envs, for each task of each of the comma-separated suites.
+
+    `entry_point` takes a suite and `options`; with `task_ids`, also a task id, the env's index and `n_envs`.
+    """
     module, name = entry_point.split(":")
     make = partial(getattr(import_module(module, __package__), name), **options)
-    return {suite.strip(): {0: [partial(make, suite.strip())] * n_envs} for suite in task.split(",")}
+    suites = [suite.strip() for suite in task.split(",")]
+    if task_ids is None:
+        return {suite: {0: [partial(make, suite)] * n_envs} for suite in suites}
+    return {
+        suite: {number: [partial(make, suite, number, index, n_envs) for index in range(n_envs)] for number in task_ids}
+        for suite in suites
+    }
 
 
 def piper_settings(config: EnvConfig, entry_point: str, options: dict[str, Any]) -> dict[str, Any]:
-    """LeRobot's description of an env that commands a Piper's joints. `entry_point` takes a task and `options`."""
+    """LeRobot's description of an env that commands a Piper's joints."""
     return {
         "type": INTEGRATION,
         "task": config.task,
@@ -50,12 +60,26 @@ def ticks_between_looks() -> int:
     return getattr(policy, "n_action_steps", 1) if policy and policy.n_obs_steps == 1 else 1
 
 
+def shows_depth() -> bool:
+    """Only a policy that acts on depth is shown any."""
+    return getattr(evaluated_policy(), "scene", None) == "depth"
+
+
 def check_render_every(ticks: int) -> None:
     if ticks < 1 or ticks_between_looks() % ticks:
         raise ValueError(
             f"--env.render_every={ticks} would show the policy old images: it may look every {ticks_between_looks()} "
             "ticks. Choose a divisor of that."
         )
+
+
+def as_gym(frame: dict[str, np.ndarray]) -> dict[str, Any]:
+    """A frame with a dataset's keys, as LeRobot takes it from an env."""
+    pixels = {camera: frame[key] for key in frame if (camera := keys.camera_of(key))}
+    # LeRobot moves the channels to the front only in RGB images.
+    depths = {key: frame[key].transpose(2, 0, 1) for key in map(keys.depth, pixels) if key in frame}
+    calibration = {key: value for key, value in frame.items() if keys.is_calibration(key)}
+    return {"pixels": pixels, "agent_pos": frame[keys.STATE], **depths, **calibration}
 
 
 def space_of(example: dict[str, Any] | np.ndarray) -> spaces.Space:

@@ -10,12 +10,14 @@ from ..data import keys
 from ..rig.piper import LOWER_LIMITS, UPPER_LIMITS
 from ..sim.demonstrations import observe
 from ..sim.table import Table
-from .registration import space_of
+from .registration import as_gym, space_of
 
 
 class TabletopEnv(gym.Env):
-    def __init__(self, task: str, image_size: int, variation: str, render_every: int, depth: bool) -> None:
-        self.table, self.task = Table(task, image_size, variation), task
+    def __init__(
+        self, task: str, image_size: int, variation: str, render_every: int, depth: bool, rig: str | None
+    ) -> None:
+        self.table, self.task = Table(task, image_size, variation, rig), task
         self._max_episode_steps, self._render_every = self.table.task.max_steps, render_every
         self._depth = depth
         self.action_space = spaces.Box(np.array(LOWER_LIMITS, np.float32), np.array(UPPER_LIMITS, np.float32))
@@ -40,8 +42,4 @@ class TabletopEnv(gym.Env):
         world = self.table.world
         if self._steps % self._render_every == 0:
             self._seen = observe(world, self._depth)
-            self._pixels = {name: self._seen.pop(keys.image(name)) for name in world.rig.cameras}
-            del self._seen[keys.STATE]
-            if self._depth:  # LeRobot moves the channels to the front only in RGB images
-                self._seen |= {key: self._seen[key].transpose(2, 0, 1) for key in map(keys.depth, world.rig.cameras)}
-        return {"pixels": self._pixels, "agent_pos": world.state, **self._seen}
+        return as_gym(self._seen | {keys.STATE: world.state})

@@ -5,8 +5,7 @@ from typing import Any
 
 from lerobot.envs import EnvConfig
 
-from ..policies.command import evaluated_policy
-from .registration import check_render_every, piper_settings
+from .registration import check_render_every, piper_settings, shows_depth
 
 
 @EnvConfig.register_subclass("vista_tabletop")
@@ -19,6 +18,8 @@ class TabletopEnvConfig(EnvConfig):
     fps: int = 10
     # The side of each square image, in pixels. Use the size the policy's dataset was collected at.
     image_size: int = 96
+    # A rig file whose cameras replace the usual three, with their own names and sizes.
+    rig: str | None = None
     # Ticks between new images. At the policy's n_action_steps it runs faster and acts the same, but videos are jerky.
     render_every: int = 1
 
@@ -29,5 +30,4 @@ class TabletopEnvConfig(EnvConfig):
     def sim_settings(self) -> dict[str, Any]:
         check_render_every(self.render_every)
         options = {"image_size": self.image_size, "variation": self.variation, "render_every": self.render_every}
-        depth = getattr(evaluated_policy(), "scene", None) == "depth"  # no other policy is shown any
-        return piper_settings(self, ".tabletop:TabletopEnv", options | {"depth": depth})
+        return piper_settings(self, ".tabletop:TabletopEnv", options | {"depth": shows_depth(), "rig": self.rig})

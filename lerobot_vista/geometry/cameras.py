@@ -104,3 +104,9 @@ class Views:
 
     def __getitem__(self, index: Any) -> "Views":
         return Views(self.images[index], self.cameras[index], None if self.depth is None else self.depth[index])
+
+
+def centered_intrinsics(size: Size, focal: float) -> Tensor:
+    """(3, 3), as a renderer has them: square pixels, and the axis through the middle of the image."""
+    height, width = size
+    return torch.tensor([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]], dtype=torch.float64)

@@ -10,6 +10,7 @@ from ..data import keys
 from ..data.calibration import Calibration, missing_calibration
 from ..data.columns import Columns
 from ..data.provenance import Provenance
+from ..data.renaming import with_calibration
 from ..data.roles import NO_CAMERA, choose_roles
 from ..field.settings import UNSET
 from ..rig.piper import FEATURE_NAMES, piper_arm
@@ -26,9 +27,13 @@ _MARGIN = 1.3
 _USUAL_DISTANCE = 0.8  # metres, where no frames are at hand
 
 
-def dataset_columns(dataset_meta: Any) -> Columns:
+def _rename_map() -> dict[str, str]:
     training = training_options()
-    return Columns(dataset_meta, training.rename_map if training else {})
+    return with_calibration(training.rename_map) if training else {}
+
+
+def dataset_columns(dataset_meta: Any) -> Columns:
+    return Columns(dataset_meta, _rename_map())
 
 
 def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
@@ -51,7 +56,7 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
         config.fps, config.state_names = dataset_meta.fps, frames.names(keys.STATE)
         if tuning or config.provenance is None:
             config.provenance = Provenance.of(dataset_meta, dataset_meta.repo_id, config.pretrained_path)
-    calibration = Calibration(config.load_rig(), config.state_names)
+    calibration = Calibration.of(config.rig, config.state_names, _rename_map())
 
     _bind_cameras(config, features, frames, calibration)
     if dataset_meta is not None:
@@ -69,7 +74,7 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
         _bind_actions(config, calibration, has_gripper, tuning)
         if config.gripper_frame and config.arm and dataset_meta is not None:
             own = config.fence if "fence" in typed_options() or not tuning else None
-            config.fence = own or _fence(read_arm(config.arm), frames.get(keys.STATE), config.state_names)
+            config.fence = own or _fence(read_arm(config.arm), frames, dataset_meta.stats, config.state_names)
     config.input_features = {key: features[key] for key in inputs if key in features}
     config.validate_features()
     config.seal = seal(config) if dataset_meta is not None else {}
@@ -149,10 +154,11 @@ def _commanded_arm(config: VistaVLAConfig, calibration: Calibration) -> dict[str
     return arm.as_entry() if arm and known else None
 
 
-def _fence(arm: Arm, states: torch.Tensor | None, names: list[str]) -> list[list[float]] | None:
+def _fence(arm: Arm, frames: Any, stats: Any, names: list[str]) -> list[list[float]]:
     """A policy that does not know where it is would otherwise follow a lost object anywhere."""
-    if states is None:
-        return None
+    if (states := frames.get(keys.STATE)) is None:  # streamed: all that the joints' recorded ranges reach
+        low, high = (torch.as_tensor(stats[keys.STATE][end]) for end in ("min", "max"))
+        states = low + (high - low) * torch.rand(_FENCE_FRAMES, len(low), generator=torch.Generator().manual_seed(0))
     sampled = states[:: 1 + len(states) // _FENCE_FRAMES]
     positions = arm.base_from_gripper(sampled[sampled.isfinite().all(1)].double(), names)[:, :3, 3]
     return (torch.stack(positions.aminmax(dim=0)) + torch.tensor(_FENCE_MARGINS)).round(decimals=3).tolist()

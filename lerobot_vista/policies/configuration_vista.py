@@ -18,7 +18,7 @@ from ..data import keys
 from ..data.provenance import Provenance
 from ..data.roles import NO_CAMERA
 from ..field.settings import UNSET, FieldSettings
-from ..rig.rig import Rig, read_arm
+from ..rig.rig import read_arm
 from ..training.muon import MuonConfig
 from ..training.phases import Phase, PhaseSchedulerConfig
 from ..vla.backbones import BACKBONES
@@ -148,9 +148,6 @@ class VistaConfig(FieldSettings, PreTrainedConfig):
     @property
     def calibrated_cameras(self) -> list[str]:
         return self.field_cameras
-
-    def load_rig(self) -> Rig | None:
-        return Rig.load(self.rig) if self.rig else None
 
     def validate_features(self) -> None:
         if self.uses_field and not self.field_cameras:

@@ -1,5 +1,6 @@
 """`gs_observation_processor`: the one place that orders, checks, resizes and undistorts camera views."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
@@ -13,7 +14,6 @@ from ..data import keys
 from ..data.calibration import Calibration
 from ..geometry import Cameras
 from ..geometry.resample import resize_depth, resize_images, undistort
-from ..rig import Rig
 from .camera_watch import CameraWatch
 
 type Lens = tuple[Cameras, Tensor]  # at the output size, with the distortion to remove
@@ -50,8 +50,11 @@ class GSObservationStep(ObservationProcessorStep):
     depth_unit: str = "mm"
 
     def __post_init__(self) -> None:
-        self._calibration = Calibration(Rig.load(self.rig) if self.rig else None, self.state_names)
+        self.follow_renaming({})
         self.reset()
+
+    def follow_renaming(self, rename_map: Mapping[str, str]) -> None:
+        self._calibration = Calibration.of(self.rig, self.state_names, rename_map)
 
     def reset(self) -> None:
         self._watch = CameraWatch()

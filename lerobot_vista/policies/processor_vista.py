@@ -17,6 +17,7 @@ from lerobot.processor import (
 )
 
 from ..data import keys
+from ..data.renaming import with_calibration
 from ..data.statistics import Range, relative_range, stored_range, widened
 from ..vla.backbones import BACKBONES
 from .action_step import RelativeActionsStep
@@ -100,7 +101,11 @@ def _from_pretrained(
     pipelines = load_pretrained_policy_processors(
         pretrained_path, preprocessor_overrides=before, postprocessor_overrides=after, **options
     )
+    renaming: Any = pipelines[0].steps[0]
+    renaming.rename_map = with_calibration(renaming.rename_map)
     for step in (*pipelines[0].steps, *pipelines[1].steps):
+        if isinstance(step, GSObservationStep):
+            step.follow_renaming(renaming.rename_map)
         if isinstance(step, NormalizerProcessorStep | UnnormalizerProcessorStep):
             for key in step.features:
                 stored_range(step.stats, key)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,11 @@ class Rig:
                 raise ValueError(f"The distortion of camera '{name}' must have one of {DISTORTION_LENGTHS} values.")
             if camera.mount == "flange" and self.arm is None:
                 raise ValueError(f"Camera '{name}' rides on the flange, so the rig needs an 'arm'.")
+
+    def renamed(self, names: Mapping[str, str]) -> "Rig":
+        """With some cameras under new names, which they take from any that had them."""
+        kept = {name: camera for name, camera in self.cameras.items() if name not in names}
+        return Rig(kept | {new: self.cameras[old] for old, new in names.items() if old in self.cameras}, self.arm)
 
     def base_from_camera(self, name: str, state: Tensor | None = None, state_names: Sequence[str] = ()) -> Tensor:
         """A fixed camera's pose (4, 4), or a wrist camera's poses (..., 4, 4) for states (..., S)."""

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from datasets import disable_progress_bars
 from lerobot.datasets import LeRobotDataset
-from lerobot.utils.constants import ACTION, OBS_STR
-from lerobot.utils.feature_utils import hw_to_dataset_features
 from tqdm import tqdm
 
 from ..data import keys
-from ..data.calibration import calibration_columns, column_feature
+from ..data.calibration import calibration_columns
+from ..data.features import features_of
 from ..rig.piper import FEATURE_NAMES
 from .expert import Expert
 from .table import Table
@@ -84,8 +83,9 @@ def record(table: Table, episodes: int, repo_id: str, root: Path, *, noise: floa
     # A second seed word keeps these layouts apart from those of every evaluation seed.
     rng = np.random.default_rng([seed, 1])
     disable_progress_bars()
+    features = features_of(observe(world, depth=True), FEATURE_NAMES, FEATURE_NAMES, video)
     dataset = LeRobotDataset.create(
-        repo_id, FPS, _features(world, video), root, "vista_piper", use_videos=video, image_writer_threads=1
+        repo_id, FPS, features, root, "vista_piper", use_videos=video, image_writer_threads=1
     )
     try:
         world.rig.save(root / "rig.json")
@@ -106,16 +106,3 @@ def _successful_episode(table: Table, rng: np.random.Generator, noise: float) ->
         if table.succeeded:
             return frames
     raise ValueError(f"The expert failed {_MAX_FAILURES} episodes in a row. Lower --noise (now {noise}).")
-
-
-def _features(world: World, video: bool) -> dict[str, dict[str, Any]]:
-    joints: dict[str, Any] = dict.fromkeys(FEATURE_NAMES, float)
-    streams: dict[str, Any] = {}
-    for name, camera in world.rig.cameras.items():
-        streams |= {name: (*camera.size, 3), keys.depth_stream(name): (*camera.size, 1)}
-    calibration = {
-        key: column_feature(value) for key, value in calibration_columns(world.rig, world.state, FEATURE_NAMES).items()
-    }
-    return (
-        hw_to_dataset_features(joints, ACTION) | hw_to_dataset_features(joints | streams, OBS_STR, video) | calibration
-    )

@@ -1,6 +1,7 @@
 """The MJCF of a Piper at a table, built from primitives and from the rig's own kinematics and cameras."""
 
 import math
+from xml.sax.saxutils import quoteattr
 
 import cv2
 import mujoco
@@ -106,7 +107,7 @@ def _arm(wrist_cameras: str) -> str:
 
 def _cameras(rig: Rig, mount: str) -> str:
     return "".join(
-        f'<camera name="{name}" {_attributes(*camera_placement(camera))} '
+        f"<camera name={quoteattr(name)} {_attributes(*camera_placement(camera))} "
         f'fovy="{math.degrees(2 * math.atan(camera.size[0] / 2 / camera.intrinsics[1, 1].item()))}"/>'
         for name, camera in rig.cameras.items()
         if camera.mount == mount

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from ..geometry import Cameras
 from ..rig.board import Board
 from . import shapes
-from .cameras import tabletop_rig
+from .cameras import simulated_rig, tabletop_rig
 from .moves import Move, Progress, Slide
 from .tasks import DISTRACTORS, TASKS, VARIATIONS, WORKSPACE
 from .world import HOME, World
@@ -33,13 +33,15 @@ class Table:
     moves: list[Move]
     progress: Progress
 
-    def __init__(self, task: str, image_size: int, variation: str = "none", board: Board | None = None) -> None:
+    def __init__(
+        self, task: str, image_size: int, variation: str = "none", rig: str | None = None, board: Board | None = None
+    ) -> None:
         for name, choice, choices in (("task", task, list(TASKS)), ("variation", variation, list(VARIATIONS))):
             if choice not in choices:
                 raise ValueError(f"Unknown {name} {choice!r}. Choose from {choices}.")
         self.task, self.variation = TASKS[task], variation
         self.things = self.task.things | DISTRACTORS
-        self._rig = tabletop_rig(image_size)
+        self._rig = simulated_rig(rig) if rig else tabletop_rig(image_size)
         bodies = "".join(f'<body name="{name}"><freejoint/>{thing.geoms}</body>' for name, thing in self.things.items())
         self.world = World(self._rig, bodies + _RISER * (variation == "height"), board)
 
@@ -114,7 +116,7 @@ class Table:
             if camera.mount == "base":
                 cameras = Cameras(camera.intrinsics, camera.mount_from_camera, camera.size)
                 pixel, _ = cameras.project(torch.tensor([[*spot, 0.0]], dtype=torch.float64))
-                if (pixel / camera.size[0] - 0.5).abs().max() > 0.5 - _VIEW_MARGIN:
+                if (pixel / torch.tensor(camera.size[::-1]) - 0.5).abs().max() > 0.5 - _VIEW_MARGIN:
                     return False
         return True
 

@@ -64,8 +64,14 @@ class Study:
             if method.field is not None:
                 _require("field", [method.field], list(self.fields))
 
-    def goals(self) -> list[Job]:
-        return [self.evaluation(m, task, t.variation) for t in self.tables for task in t.tasks for m in t.methods]
+    def chosen_tables(self, titles: list[str]) -> list[Table]:
+        """All of them, if no title is given."""
+        if titles:
+            _require("table", titles, [table.title for table in self.tables])
+        return [table for table in self.tables if table.title in titles or not titles]
+
+    def goals(self, tables: list[Table]) -> list[Job]:
+        return [self.evaluation(m, task, t.variation) for t in tables for task in t.tasks for m in t.methods]
 
     def evaluation(self, method: str, task: str, variation: str) -> Job:
         policy = self.policy(method, task)

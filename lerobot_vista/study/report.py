@@ -12,9 +12,9 @@ from ..sim.moves import STAGES
 from .plan import Study, Table
 
 
-def write_report(study: Study, root: Path) -> str:
+def write_report(study: Study, tables: list[Table], root: Path) -> str:
     """Write `report.md`, with a chart for each table, and return its text."""
-    sections = [_section(study, part, root, f"chart_{number}.png") for number, part in enumerate(study.tables, 1)]
+    sections = [_section(study, part, root, f"chart_{number}.png") for number, part in enumerate(tables, 1)]
     (root / "report.md").write_text(text := "\n".join(sections), encoding="utf-8")
     return text
 

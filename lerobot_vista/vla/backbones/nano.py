@@ -65,7 +65,7 @@ class Nano(Backbone):
 
     def instruction_code(self, ids: Tensor, mask: Tensor) -> Tensor:
         contrast = self.contrast(torch.stack([states.mean(0) for states in self._read(ids, mask)]))
-        return self.from_text(contrast) - self.from_text(torch.zeros_like(contrast))
+        return self.from_text(contrast) - self.from_text(torch.zeros_like(contrast))  # the layer may be packed
 
     def _read(self, ids: Tensor, mask: Tensor) -> list[Tensor]:
         """The frozen encoder outweighs the rest of the policy, so it reads each instruction once."""

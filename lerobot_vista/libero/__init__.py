@@ -1,0 +1,1 @@
+"""The LIBERO benchmark: its protocol and tasks, calibrated views of them, and its demonstrations."""

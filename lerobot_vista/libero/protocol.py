@@ -1,0 +1,17 @@
+"""The numbers and names of the standard evaluation."""
+
+FPS = 20
+IMAGE_SIZE = 256
+TASKS_PER_SUITE = 10
+SWAP = "_swap"  # after a suite's name: LIBERO-PRO's form of it, in which objects have changed places
+# As in OpenVLA and LIBERO-PRO. LeRobot's own env allows libero_spatial 280.
+EPISODE_STEPS = {"libero_spatial": 220, "libero_object": 280, "libero_goal": 300, "libero_10": 520}
+
+_POSE = ("x", "y", "z", "axis_angle.x", "axis_angle.y", "axis_angle.z")
+STATE_NAMES = (*(f"eef.{name}" for name in _POSE), "gripper.left.pos", "gripper.right.pos")
+ACTION_NAMES = (*(f"eef.delta.{name}" for name in _POSE), "gripper.command")
+
+
+def check_size(image_size: int) -> None:
+    if not 16 <= image_size <= 1024:
+        raise ValueError(f"image_size is {image_size}. Choose 16 to 1024 pixels.")
