@@ -8,10 +8,12 @@ from .envs.piper_config import PiperEnvConfig
 from .envs.tabletop_config import TabletopEnvConfig
 from .piper import config_leader, config_realsense, config_simulated_camera  # noqa: F401
 from .policies import action_step, observation_step, prompt_step  # noqa: F401
+from .policies.configuration_fusion import VistaFusionConfig
 from .policies.configuration_vista import VistaFieldConfig, VistaVLAConfig
 from .rig import Rig
 
 if TYPE_CHECKING:
+    from .policies.modeling_fusion import VistaFusionPolicy
     from .policies.modeling_vista import VistaFieldPolicy, VistaVLAPolicy
 
 __all__ = [
@@ -20,6 +22,8 @@ __all__ = [
     "TabletopEnvConfig",
     "VistaFieldConfig",
     "VistaFieldPolicy",
+    "VistaFusionConfig",
+    "VistaFusionPolicy",
     "VistaLiberoConfig",
     "VistaVLAConfig",
     "VistaVLAPolicy",
@@ -30,4 +34,5 @@ def __getattr__(name: str) -> Any:
     """The policies load on first use: their base class imports all of LeRobot's, which most commands never need."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".policies.modeling_vista", __name__), name)
+    module = "fusion" if name == "VistaFusionPolicy" else "vista"
+    return getattr(import_module(f".policies.modeling_{module}", __name__), name)

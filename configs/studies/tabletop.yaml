@@ -1,4 +1,4 @@
-# Everything on docs/study.md.
+# Everything on docs/study.md. It takes about five hours of one core; --only chooses tables by title.
 # lerobot-vista study --config_path=configs/studies/tabletop.yaml
 collect: --episodes=50
 train: --num_workers=0 --trackio.enable=false
@@ -54,6 +54,16 @@ methods:
   no_depth: {like: full, field: no_depth}
   one_camera: {like: full, field: one_camera, train: "--policy.scene_cameras=[left]"}
 
+  # The routes have the ablations' steps. All but tokens give the tower every camera, as rgb_3 does.
+  early: {like: full, train: --policy.fusion=early --policy.tower_size=96}
+  late: {like: early, train: --policy.fusion=late}
+  forcing: {like: early, train: --policy.fusion=forcing}
+  early_no_gate: {like: early, train: --policy.fusion_gate=false}
+  early_all_tasks: {like: early, tune: "--batch_size=16 --steps=750 --policy.phase_shares=[0,0,0,1]"}
+  early_1: {like: early, field: one_camera, train: "--policy.scene_cameras=[left]"}
+  late_1: {like: early_1, train: --policy.fusion=late}
+  forcing_1: {like: early_1, train: --policy.fusion=forcing}
+
 tables:
   - title: Seven tasks
     methods: [three_cameras, vistavla]
@@ -69,3 +79,6 @@ tables:
     methods: [full, full_seed_2, joint_actions, joint_actions_seed_2, no_centres, paper_merge, farthest, entropy, linear,
               queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_depth]
   - {title: Less hardware, tasks: [place_sponge], methods: [full, no_depth, one_camera]}
+  - {title: Routes, tasks: &plates [place_sponge, place_plate], methods: [rgb_3, full, early, late, forcing]}
+  - {title: Routes with one scene camera, tasks: *plates, methods: [rgb_2, one_camera, early_1, late_1, forcing_1]}
+  - {title: The gate and training on all tasks, tasks: *plates, methods: [early, early_no_gate, early_all_tasks]}

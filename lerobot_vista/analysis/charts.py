@@ -1,9 +1,11 @@
-"""Bar charts of success rates."""
+"""Bar charts of success rates and of depth probes."""
 
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+
+from .depth_probe import Score
 
 type Bar = tuple[float, tuple[float, float]]  # a rate and its interval, from 0 to 1
 
@@ -24,5 +26,20 @@ def draw_rates(labels: list[str], series: dict[str, list[Bar]], path: Path) -> N
     axes.spines[["top", "right"]].set_visible(False)
     for text in figure.legend(loc="outside upper center", ncols=len(series), frameon=False).get_texts():
         text.set_parse_math(False)
+    _save(figure, path)
+
+
+def draw_probe(labels: list[str], scores: list[Score], floors: list[bool], path: Path) -> None:
+    figure = Figure((8, 1 + 0.25 * len(labels)), layout="constrained")
+    columns = {"Depth RMSE (cm)": [100 * score.rmse for score in scores], "δ1": [score.delta1 for score in scores]}
+    for axes, (title, values) in zip(figure.subplots(1, 2, sharey=True), columns.items(), strict=True):
+        axes.barh(range(len(labels)), values, color=[_COLORS[not floor] for floor in floors])
+        axes.set_yticks(range(len(labels)), labels, parse_math=False)
+        axes.set(xlabel=title, ylim=(len(labels) - 0.5, -0.5))
+        axes.spines[["top", "right"]].set_visible(False)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)

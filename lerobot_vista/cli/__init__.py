@@ -17,6 +17,7 @@ COMMANDS = {
     "convert-libero": "replay LIBERO's demonstrations into a dataset with depth and calibration",
     "demo": "collect, train nano and evaluate it, all in simulation",
     "libero-table": "set two LIBERO evaluations side by side, suite by suite",
+    "probe": "measure how much depth each part of a policy holds",
     "push": "upload a policy, a field or a dataset to the Hub, with a card",
     "release": "park the Piper and cut its motors' power",
     "study": "train and compare many policies in simulation, from one file",

@@ -131,8 +131,8 @@ def missing_calibration(camera: str) -> ValueError:
     return ValueError(
         f"Camera '{camera}' has no calibration: it needs '{keys.intrinsics(camera)}' and "
         f"'{keys.base_from_camera(camera)}'. {_REMEDY}. If the cameras have not moved since recording, "
-        "lerobot-vista calibrate can still measure that rig. Otherwise train from scratch with --policy.scene=images, "
-        "which needs none."
+        "lerobot-vista calibrate can still measure that rig. Otherwise train from scratch with --policy.scene=images "
+        "or vggt, which need none."
     )
 
 

@@ -9,6 +9,7 @@ ACTION_IS_PAD = f"{ACTION}_is_pad"
 TASK = "task"
 FRAME = "index"  # only dataset frames have one
 EPISODE = "episode_index"
+SUCCESS = "next.success"
 BASE_FROM_GRIPPER = "observation.base_from_gripper"
 
 # Written by our processor steps.
@@ -17,6 +18,7 @@ VIEW_INTRINSICS = "observation.vista.view_intrinsics"  # (B, V, 3, 3)
 VIEW_POSES = "observation.vista.view_poses"  # (B, V, 4, 4), base from camera
 VIEW_DEPTH = "observation.vista.view_depth"  # (B, V, H, W), metres, 0 where unmeasured
 TOWER_IMAGES = "observation.vista.tower_images"  # (B, I, 3, H, W) for the backbone's vision tower
+VGGT_IMAGES = "observation.vista.vggt_images"  # (B, I, 3, H, W)
 PATCH_POINTS = "observation.vista.patch_points"  # (B, T, 4): where the tower's tokens are, and how much is measured
 GRIPPER_POSE = "observation.vista.gripper_pose"  # (B, 4, 4), base from gripper
 PROMPT_IDS = "observation.vista.prompt_ids"  # (B, L)

@@ -20,7 +20,7 @@ class Provenance:
     parent: str | None = None  # the Hub repo that it was fine-tuned from
 
     def __post_init__(self) -> None:
-        self.repo_id, self.parent = _on_hub(self.repo_id), _on_hub(self.parent)
+        self.repo_id, self.parent = on_hub(self.repo_id), on_hub(self.parent)
 
     @classmethod
     def of(cls, dataset_meta: Any, repo_id: str | None, parent: Path | None = None) -> Self:
@@ -35,7 +35,7 @@ class Provenance:
         )
 
 
-def _on_hub(name: str | None) -> str | None:
+def on_hub(name: str | None) -> str | None:
     """None for anything but a repo id, such as a path."""
     try:
         validate_repo_id(name)

@@ -9,7 +9,7 @@ from lerobot.utils.eval_stats import wilson_interval
 
 from ..data import keys
 from ..data.columns import Columns
-from ..data.provenance import Provenance
+from ..data.provenance import Provenance, on_hub
 from ..field.towers import TOWERS
 from ..rig.piper import FEATURE_NAMES
 from ..vla.backbones import BACKBONES
@@ -23,9 +23,9 @@ type Results = Mapping[str, Sequence[bool]]  # each episode's success, by task
 
 
 def model_card(config: Any, repo_id: str, results: Results) -> ModelCard:
-    """`config` is that of a `vistavla` or a `vista_field`."""
-    acts, origin = hasattr(config, "backbone"), config.provenance or Provenance()
-    held = [TOWERS["dinov2-small"].repo_id] * config.uses_field + ([BACKBONES[config.backbone].repo_id] if acts else [])
+    """`config` is that of one of our policy types."""
+    acts, origin = config.type != "vista_field", config.provenance or Provenance()
+    held = [TOWERS["dinov2-small"].repo_id] * config.uses_field + _backbones(config)
     teachers = [TOWERS[name].repo_id for name in config.teachers] * config.uses_field
     if not config.pretrained_backbones:
         held = teachers = []
@@ -37,9 +37,10 @@ def model_card(config: Any, repo_id: str, results: Results) -> ModelCard:
         base_model=origin.parent or held or None,
         datasets=[origin.repo_id] if origin.repo_id else None,
     )
+    vggt = on_hub(config.vggt_weights) or "VGGT" if acts and config.scene == "vggt" else None
     roles = dict.fromkeys(config.scene_cameras or [], "fixed") | {config.wrist_camera: "wrist"}
     cameras = [
-        (camera, roles[camera], f"{feature.shape[2]} × {feature.shape[1]}")
+        (camera, roles.get(camera, "unknown"), f"{feature.shape[2]} × {feature.shape[1]}")
         for key, feature in config.input_features.items()
         if (camera := keys.camera_of(key))
     ]
@@ -48,6 +49,8 @@ def model_card(config: Any, repo_id: str, results: Results) -> ModelCard:
         str(_TEMPLATES / ("policy.md" if acts else "field.md")),
         **_shared(repo_id, origin, config.state_names, getattr(config, "action_names", []), config.fps),
         preset=config.preset,
+        host=text(getattr(config, "host_entry", {}).get("type", "")),
+        vggt=vggt and text(vggt),
         parent=origin.parent,
         cameras=table(["Camera", "Mount", "Trained at"], cameras),
         needs_calibration=bool(config.calibrated_cameras or getattr(config, "gripper_pose", False)),
@@ -84,6 +87,13 @@ def dataset_card(meta: Any, repo_id: str, license_id: str) -> DatasetCard:
         cameras=table(["Camera", "Size", "Depth", "Calibrated"], cameras),
         calibrated=all(camera[-1] == "yes" for camera in cameras),
     )
+
+
+def _backbones(config: Any) -> list[str]:
+    if config.type == "vistavla":
+        return [BACKBONES[config.backbone].repo_id]
+    host = getattr(config, "host_entry", {})
+    return [repo for name in ("vlm_model_name", "base_model_path") if (repo := on_hub(host.get(name)))]
 
 
 def _shared(

@@ -27,6 +27,11 @@ def publish_model(
     **upload: Any,
 ) -> str:
     """Upload a policy or field with its processors and card, and return the commit's address."""
+    sources = [getattr(policy.config, "vggt_weights", None), *getattr(policy.config, "host_entry", {}).values()]
+    if local := [path for path in sources if isinstance(path, str) and "/" in path and Path(path).exists()]:
+        raise ValueError(
+            f"This checkpoint reads {local}, which others lack. Name Hub repos in its config.json instead."
+        )
     api = HfApi(token=token)
     with TemporaryDirectory() as folder:
         for part in (policy, *processors):

@@ -18,8 +18,8 @@ from ..training.phases import Phase, PhaseClock, parameter_groups
 from ..vla.weights import load_strictly
 from .binding import bind
 from .command import check_command, training_options
-from .configuration_vista import VistaConfig
 from .fine_tuning import STATE_LAYERS
+from .shared_config import VistaConfig
 from .trained_field import read_weights
 
 logger = logging.getLogger(__name__)

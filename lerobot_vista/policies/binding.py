@@ -16,9 +16,11 @@ from ..field.settings import UNSET
 from ..rig.piper import FEATURE_NAMES, piper_arm
 from ..rig.rig import Arm, read_arm
 from .command import training_options, typed_options
-from .configuration_vista import VistaConfig, VistaVLAConfig
+from .configuration_fusion import VistaFusionConfig
+from .configuration_vista import VistaVLAConfig
 from .fine_tuning import check_seal, choose_phases, fresh_layers, interface, is_fine_tuning, seal
 from .observation_step import BLACK
+from .shared_config import ActingConfig, VistaConfig
 
 _NEAR_SHARE, _FAR_SHARE = 0.4, 2.5  # of the scene cameras' distance from the gripper
 _FENCE_MARGINS = ((-0.15, -0.15, -0.02), (0.15, 0.15, 0.1))  # metres
@@ -66,12 +68,16 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
         _bind_depth_range(config, _working_distance(config, frames, calibration, has_gripper), tuning)
 
     # Calibration must stay out: LeRobot would normalise it, and would demand it of robots that cannot give it.
-    inputs = [keys.image(camera) for camera in (*config.field_cameras, *config.tower_cameras)]
-    if isinstance(config, VistaVLAConfig):
+    inputs = [keys.image(camera) for camera in (*config.geometry_cameras, *config.tower_cameras)]
+    if isinstance(config, ActingConfig):
         inputs.append(keys.STATE)
         if dataset_meta is not None:
             config.action_names = frames.names(keys.ACTIONS)
-        _bind_actions(config, calibration, has_gripper, tuning)
+        _choose(
+            config, "gripper_pose", has_gripper and (config.uses_field or isinstance(config, VistaVLAConfig)), tuning
+        )
+    if isinstance(config, VistaVLAConfig):
+        _bind_actions(config, calibration, tuning)
         if config.gripper_frame and config.arm and dataset_meta is not None:
             own = config.fence if "fence" in typed_options() or not tuning else None
             config.fence = own or _fence(read_arm(config.arm), frames, dataset_meta.stats, config.state_names)
@@ -81,24 +87,25 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
     return fresh_layers(before, config) if before and isinstance(config, VistaVLAConfig) else []
 
 
-def _bind_actions(config: VistaVLAConfig, calibration: Calibration, has_gripper: bool, tuning: bool) -> None:
-    """Each of these is on where the dataset allows it, unless it was typed, or off in the checkpoint being tuned."""
+def _choose(config: VistaConfig, name: str, possible: object, tuning: bool) -> None:
+    """An option is on where the dataset allows it, unless it was typed, or off in the checkpoint being tuned."""
+    if getattr(config, name) is UNSET or (tuning and getattr(config, name) and name not in typed_options()):
+        setattr(config, name, bool(possible))
 
-    def choose(name: str, possible: object) -> None:
-        if getattr(config, name) is UNSET or (tuning and getattr(config, name) and name not in typed_options()):
-            setattr(config, name, bool(possible))
 
+def _bind_actions(config: VistaVLAConfig, calibration: Calibration, tuning: bool) -> None:
     config.arm = _commanded_arm(config, calibration)
-    choose("relative_actions", config.action_names and config.action_names == config.state_names)
-    choose("gripper_pose", has_gripper)
-    choose("gripper_frame", config.arm and config.fps and config.relative_actions and config.gripper_pose)
+    _choose(config, "relative_actions", config.action_names and config.action_names == config.state_names, tuning)
+    _choose(
+        config, "gripper_frame", config.arm and config.fps and config.relative_actions and config.gripper_pose, tuning
+    )
 
 
 def _check_cameras(config: VistaConfig, features: dict[str, Any], stats: Any, calibration: Calibration) -> None:
     for camera in config.calibrated_cameras:
         if not calibration.covers(camera, features):
             raise missing_calibration(camera)
-    for camera in (*config.field_cameras, *config.tower_cameras):
+    for camera in (*config.geometry_cameras, *config.tower_cameras):
         if np.max(stats.get(keys.image(camera), {}).get("max", 1)) <= BLACK:
             raise ValueError(f"Camera '{camera}' is black all through the dataset. Give its role to another camera.")
     has_depth = any(keys.depth(camera) in features for camera in config.tower_cameras)
@@ -140,6 +147,8 @@ def _bind_cameras(config: VistaConfig, features: dict[str, Any], frames: Any, ca
     moving = [camera for camera in cameras if calibration.moves(frames, camera)]
     scene, wrist = choose_roles(cameras, moving, scene, wrist)
     config.scene_cameras, config.wrist_camera, config.filled_roles = scene, wrist, [*scene, wrist]
+    if isinstance(config, VistaFusionConfig):
+        config.choose_cameras(cameras)
 
     spare = [camera for camera in cameras if camera not in scene and calibration.covers(camera, features)]
     config.novel_camera = min(spare, key=lambda camera: camera == wrist, default=None)

@@ -13,7 +13,7 @@ from typing import Any
 from lerobot.configs import parser
 
 from ..rig.piper import FEATURE_NAMES
-from .configuration_vista import VistaConfig
+from .shared_config import VistaConfig
 
 RIG_VARIABLE = "VISTA_RIG"
 

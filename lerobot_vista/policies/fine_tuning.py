@@ -4,13 +4,13 @@ import json
 import zlib
 from typing import Any
 
-from ..training.phases import Phase
 from .command import training_options, typed_options
-from .configuration_vista import VistaConfig, VistaVLAConfig
+from .configuration_vista import VistaVLAConfig
+from .shared_config import ActingConfig, VistaConfig
 
 _FIELD_SHARE = 0.25  # of the steps, for adapting the field to the new rig
 STATE_LAYERS = ("vla.head.embed_proprio.0.", "vla.head.to_action.1.")
-_PLACE_LAYERS = ("vla.decoder.embed.0.0.", "vla.from_depth.0.")
+_PLACE_LAYERS = ("vla.decoder.embed.0.0.", "vla.fusion.embed.0.0.", "vla.from_depth.0.")
 # Settings that change what the weights mean, though not their shapes.
 _SEALED = ("near", "far", "fps", "scene_size", "state_names", "action_names", "relative_actions", "arm")
 
@@ -23,7 +23,7 @@ def is_fine_tuning(config: VistaConfig, dataset_meta: Any | None) -> bool:
 def choose_phases(config: VistaConfig) -> None:
     """The codec never trains again: the policy knows the features that it gives."""
     typed, training = typed_options(), training_options()
-    acts, adapters = isinstance(config, VistaVLAConfig), config.use_peft or bool(training and training.peft)
+    acts, adapters = isinstance(config, ActingConfig), config.use_peft or bool(training and training.peft)
     if isinstance(config, VistaVLAConfig) and "head_only" not in typed:
         config.head_only = False
     if "phase_shares" not in typed:
@@ -32,7 +32,7 @@ def choose_phases(config: VistaConfig) -> None:
         config.phase_shares = [0.0, 0.0, share, 1 - share]
     if training is not None:  # LeRobot has already asked the saved config for its scheduler
         training.scheduler = config.get_scheduler_preset()
-    if adapters and (not acts or any(config.phase_shares[: Phase.POLICY])):
+    if adapters and (not acts or config.trains_field):
         raise ValueError("--peft adapts the policy alone. Remove it or --policy.phase_shares, or tune the field apart.")
 
 

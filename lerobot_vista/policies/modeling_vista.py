@@ -1,8 +1,7 @@
-"""The two policies: thin adapters between LeRobot's batches and the networks."""
+"""`vistavla` and `vista_field`: thin adapters between LeRobot's batches and the networks."""
 
 import re
 from collections import deque
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -11,17 +10,16 @@ from torch import Tensor
 from ..data import keys
 from ..geometry import Views
 from ..tokens import Tokens
-from ..training.cache import FrozenCache, WeightWatch
+from ..training.cache import WeightWatch
 from ..training.phases import Phase
 from ..vla import VLA, Inputs
+from ..vla.fusion import cell_maps
 from ..vla.gripper_moves import MOVE_CHANNELS
 from ..vla.model import masked_l1
 from ..vla.planner import Planner
-from ..vla.scene import scene_tokens
-from ..vla.weights import load_strictly
+from .acting import ActingPolicy
 from .base import UNTRAINED, VistaPolicy, batch_views, processed
 from .configuration_vista import VistaFieldConfig, VistaVLAConfig
-from .trained_field import adopt_field
 
 _FSDP_UNITS = {"BridgeBlock", "LlamaDecoderLayer", "Qwen2DecoderLayer", "SmolVLMEncoderLayer", "Block"}
 
@@ -34,7 +32,7 @@ class VistaFieldPolicy(VistaPolicy):
     _fsdp_wrap_modules: ClassVar = ["Encoder"]
 
     def __init__(self, config: VistaFieldConfig, dataset_meta: Any | None = None, **_: Any) -> None:
-        super().__init__(config, dataset_meta, config.pretrained_backbones and config.pretrained_path is None)
+        super().__init__(config, dataset_meta, config.downloads_backbones)
 
     def forward(self, batch: dict[str, Any]) -> tuple[Tensor, dict[str, float]]:
         return self._field_loss(self._begin_step(Phase.SEMANTICS), batch)
@@ -48,23 +46,17 @@ class VistaFieldPolicy(VistaPolicy):
     select_action = predict_action_chunk
 
 
-class VistaVLAPolicy(VistaPolicy):
+class VistaVLAPolicy(ActingPolicy):
     config_class = VistaVLAConfig
     name = "vistavla"
     config: VistaVLAConfig
 
     def __init__(self, config: VistaVLAConfig, dataset_meta: Any | None = None, **_: Any) -> None:
-        download = config.pretrained_backbones and config.pretrained_path is None
-        field_weights = None if config.field is None else adopt_field(config, config.field)
-        super().__init__(config, dataset_meta, download and field_weights is None)
-        if field_weights is not None:
-            load_strictly(self.field, field_weights, f"The field in {config.field}")
-            self.trained_phase.fill_(Phase.SEMANTICS)
-            config.field = None  # its weights are ours now, so resuming does not need it
+        super().__init__(config, dataset_meta)
         self.moves, state_dim, action_dim = config.gripper_moves(), config.state_dim, config.action_dim
         if self.moves is not None:
             state_dim, action_dim = len(self.moves.others), MOVE_CHANNELS + len(self.moves.others)
-        self.vla = VLA(config, config.feature_dim, state_dim, action_dim, download)
+        self.vla = VLA(config, config.feature_dim, state_dim, action_dim, config.downloads_backbones)
         if config.head_only:
             for name, weight in self.named_parameters():
                 weight.requires_grad_(
@@ -72,8 +64,6 @@ class VistaVLAPolicy(VistaPolicy):
                 )
         # LeRobot reads this from the class, and Accelerate refuses a name that the model lacks.
         type(self)._fsdp_wrap_modules = sorted({type(module).__name__ for module in self.modules()} & _FSDP_UNITS)
-        if config.uses_field:
-            self._token_cache = FrozenCache(self.field, self.cache_bytes)
         self._weights = WeightWatch(self)
         self._planner: Planner | None = None
         self._action_queue: deque[Tensor] = deque()
@@ -83,16 +73,22 @@ class VistaVLAPolicy(VistaPolicy):
         self._planner = None  # training needs the memory
         if phase != Phase.POLICY:
             return self._field_loss(phase, batch)
-        views, inputs = self.network_inputs(batch)
-        if views is not None:
+        if self.config.uses_field:
             self.field_trainer.release()
-            inputs = replace(inputs, scene=self._cached_tokens(views))
+        inputs = self.vla_inputs(batch, self.geometry(batch, cached=True) if self.config.acts_on_geometry else None)
         actions = batch[keys.ACTIONS]
         if self.moves is not None:
             actions = self.moves.encode(actions, batch[keys.ACTION_ORIGIN])
         is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
-        losses = masked_l1(self.vla(inputs), actions, is_pad)
-        return losses if reduction == "none" else losses.mean(), {"policy_l1": losses.mean().item()}
+        predicted, states = self.vla.actions_and_states(inputs)
+        losses = masked_l1(predicted, actions, is_pad)
+        logs = {"policy_l1": losses.mean().item()}
+        if (alignment := self.vla.alignment) is not None:
+            images = len(self.config.geometry_cameras)  # the tower's first
+            maps = cell_maps(self.geometry(batch, cached=True), images)
+            misfit = alignment(self.vla.visual(states[alignment.layer - 1], images), maps)
+            losses, logs["alignment"] = losses + self.config.forcing_weight * misfit, misfit.mean().item()
+        return losses if reduction == "none" else losses.mean(), logs
 
     def reset(self) -> None:
         self._action_queue.clear()
@@ -122,14 +118,6 @@ class VistaVLAPolicy(VistaPolicy):
             self._action_queue.extend((chunk + origin[:, None]).unbind(1))
         return self._action_queue.popleft() - origin
 
-    def _trainable_parts(self) -> list[tuple[Any, float, list[Phase]]]:
-        if self.config.uses_field and not self.config.shares[Phase.SEMANTICS] and self.trained_phase < Phase.SEMANTICS:
-            raise ValueError(
-                "The policy would learn from an untrained field. Give the semantics phase a share in "
-                "--policy.phase_shares, or pass a trained --policy.field."
-            )
-        return [*super()._trainable_parts(), (self.vla.parameters(), self.config.policy_lr, [Phase.POLICY])]
-
     def _get_default_peft_targets(self) -> dict[str, Any]:
         """The linear layers of Stage II. A backbone with adapters of its own goes on training those."""
         skipped = ("vla.backbone." if self.config.lora_rank else "vla.backbone.text_encoder.",)
@@ -140,7 +128,7 @@ class VistaVLAPolicy(VistaPolicy):
         """The fast copy of the networks, made anew whenever their weights have changed."""
         if self._weights.changed() or self._planner is None:
             self._planner = None  # free the old copy first
-            field = self.field if self.config.uses_field else None
+            field = self.field if self.config.uses_field and self.config.acts_on_geometry else None
             self._planner = Planner(field, self.vla, self.config, self.config.precision, self.config.cuda_graph)
         return self._planner
 
@@ -148,9 +136,16 @@ class VistaVLAPolicy(VistaPolicy):
         return super().__getstate__() | {"_planner": None}  # packed weights and CUDA graphs cannot be copied
 
     def network_inputs(self, batch: dict[str, Any]) -> tuple[Views | None, Inputs]:
-        """The scene views, and everything else that the networks read."""
+        """What the planner takes. It runs the field itself, on the scene views."""
+        config = self.config
+        if config.uses_field and config.acts_on_geometry:
+            return batch_views(batch)[:, : len(config.field_cameras)], self.vla_inputs(batch, None)
+        return None, self.vla_inputs(batch, self.geometry(batch, cached=False) if config.acts_on_geometry else None)
+
+    def vla_inputs(self, batch: dict[str, Any], scene: Tokens | None) -> Inputs:
         mask = processed(batch, keys.PROMPT_MASK)
-        inputs = Inputs(
+        return Inputs(
+            scene=scene,
             prompt=self.vla.backbone.embed_prompt(batch[keys.PROMPT_IDS], mask),
             prompt_mask=mask,
             state=batch[keys.STATE] if self.moves is None else batch[keys.STATE][:, self.moves.others],
@@ -159,12 +154,3 @@ class VistaVLAPolicy(VistaPolicy):
             patch_points=batch.get(keys.PATCH_POINTS),
             instruction_code=self.vla.backbone.instruction_code(batch[keys.PROMPT_IDS], mask),
         )
-        return batch_views(batch)[:, : len(self.config.field_cameras)] if self.config.uses_field else None, inputs
-
-    def _cached_tokens(self, views: Views) -> Tokens:
-        def compute(*tensors: Tensor) -> Tensor:
-            tokens = scene_tokens(self.field, Views.of(*tensors), self.config)
-            return torch.cat([tokens.features, tokens.centers, tokens.sizes[..., None]], -1)
-
-        rows = self._token_cache(compute, *views.tensors())
-        return Tokens(rows[..., :-4], rows[..., -4:-1], rows[..., -1])

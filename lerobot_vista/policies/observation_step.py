@@ -22,7 +22,7 @@ MAX_FRAME_SIDE = 8192
 BLACK = 2 / 255  # the brightest pixel of a camera that shows nothing
 
 _METRES_PER_UNIT = {"mm": 1e-3, "m": 1.0}
-_MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel as 10 mm
+MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel as 10 mm
 
 
 @ProcessorStepRegistry.register("gs_observation_processor")
@@ -31,7 +31,7 @@ class GSObservationStep(ObservationProcessorStep):
     """Adds the views, tower images and gripper pose named in `data.keys`. Dataset frames also get depth and the novel
     view, which only training reads.
 
-    Everything but the pixels is checked at once. For a live observation the two image entries are functions, because
+    Everything but the pixels is checked at once. For a live observation the image entries are functions, because
     the policy looks on only one tick in four.
     """
 
@@ -42,6 +42,10 @@ class GSObservationStep(ObservationProcessorStep):
     tower_cameras: list[str] = field(default_factory=list)
     tower_size: int = 224
     patch_grid: int = 0  # tokens along each side of a tower image, where depth is to place them
+    vggt_cameras: list[str] = field(default_factory=list)
+    vggt_size: int = 518
+    acts_on_geometry: bool = True  # otherwise only dataset frames get scene views and VGGT's images
+    host_cameras: list[str] = field(default_factory=list)  # if there are any, all other streams are dropped
     state_dim: int | None = None  # None where the policy reads no state
     state_names: list[str] = field(default_factory=list)
     gripper_pose: bool = False
@@ -63,12 +67,14 @@ class GSObservationStep(ObservationProcessorStep):
         if self.state_dim is not None:
             self._check_state(observation.get(keys.STATE))
         recorded = keys.FRAME in (self.transition.get(TransitionKey.COMPLEMENTARY_DATA) or {})
-        if self.scene_cameras:
+        if self.scene_cameras and (recorded or self.acts_on_geometry):
             observation |= self.scene(observation, recorded)
+        if self.vggt_cameras and (recorded or self.acts_on_geometry):
+            frames = _frames(observation, self.vggt_cameras)
+            observation[keys.VGGT_IMAGES] = _images(observation, frames, self.vggt_size, recorded)
         if self.tower_cameras:
-            frames = {camera: _frame(observation, camera) for camera in self.tower_cameras}
-            images = partial(_stacked_images, frames, self.tower_size, _in_service(observation, recorded))
-            observation[keys.TOWER_IMAGES] = images() if recorded else images
+            frames = _frames(observation, self.tower_cameras)
+            observation[keys.TOWER_IMAGES] = _images(observation, frames, self.tower_size, recorded)
             if self.patch_grid:
                 points = [self._patch_points(observation, camera, frame) for camera, frame in frames.items()]
                 if not any(keys.depth(camera) in observation for camera in frames):
@@ -78,8 +84,11 @@ class GSObservationStep(ObservationProcessorStep):
             observation[keys.GRIPPER_POSE] = self._calibration.base_from_gripper(observation)
         # Only a robot's frames come without calibration. A simulator's may well repeat.
         if self.gripper_pose and not recorded and keys.BASE_FROM_GRIPPER not in observation:
-            for camera in {*self.scene_cameras, *self.tower_cameras}:
-                self._watch.see(camera, observation[keys.image(camera)], observation[keys.GRIPPER_POSE])
+            for camera in {*self.scene_cameras, *self.tower_cameras, *self.host_cameras}:
+                self._watch.see(camera, _frame(observation, camera), observation[keys.GRIPPER_POSE])
+        if self.host_cameras:  # SmolVLA would pass over a missing camera, and GR00T would take depth for one more
+            kept = {keys.image(camera): frame for camera, frame in _frames(observation, self.host_cameras).items()}
+            return {key: value for key, value in observation.items() if not key.startswith(keys.image(""))} | kept
         return observation
 
     def get_config(self) -> dict[str, Any]:
@@ -101,12 +110,11 @@ class GSObservationStep(ObservationProcessorStep):
         """The entries for the scene views of a batched observation."""
         names = self.scene_cameras + ([self.novel_camera] if recorded and self.novel_camera else [])
         size = (self.scene_size, self.scene_size)
-        frames = {name: _frame(observation, name) for name in names}
+        frames = _frames(observation, names)
         calibrated = [self._calibration.cameras(observation, name, frame) for name, frame in frames.items()]
         lenses = [(cameras.resized(size), distortion) for cameras, distortion in calibrated]
-        images = partial(_stacked_images, frames, self.scene_size, _in_service(observation, recorded), lenses)
         scene = {
-            keys.VIEW_IMAGES: images() if recorded else images,
+            keys.VIEW_IMAGES: _images(observation, frames, self.scene_size, recorded, lenses),
             keys.VIEW_INTRINSICS: torch.stack([cameras.intrinsics for cameras, _ in lenses], 1),
             keys.VIEW_POSES: torch.stack([cameras.base_from_camera for cameras, _ in lenses], 1),
         }
@@ -126,14 +134,20 @@ class GSObservationStep(ObservationProcessorStep):
 
     def _metres(self, stored: Tensor, lens: Lens) -> Tensor:
         depth = resize_depth(stored[:, 0].float(), lens[0].size) * _METRES_PER_UNIT[self.depth_unit]
-        return undistort(torch.where(depth.isfinite() & (depth > _MIN_DEPTH), depth, 0)[:, None], *lens, "nearest")[
-            :, 0
-        ]
+        return undistort(torch.where(depth.isfinite() & (depth > MIN_DEPTH), depth, 0)[:, None], *lens, "nearest")[:, 0]
 
 
-def _in_service(observation: dict[str, Any], recorded: bool) -> bool:
-    """Whether an arm will act on this. LeRobot's policy server warms up on an observation of zeros."""
-    return not recorded and keys.STATE in observation and bool(observation[keys.STATE].any())
+def _images(
+    observation: dict[str, Any], frames: dict[str, Tensor], side: int, recorded: bool, lenses: list[Lens] | None = None
+) -> Any:
+    # LeRobot's policy server warms up on an observation of zeros, on which no arm acts.
+    in_service = not recorded and keys.STATE in observation and bool(observation[keys.STATE].any())
+    images = partial(_stacked_images, frames, side, in_service, lenses)
+    return images() if recorded else images
+
+
+def _frames(observation: dict[str, Any], cameras: list[str]) -> dict[str, Tensor]:
+    return {camera: _frame(observation, camera) for camera in cameras}
 
 
 def _frame(observation: dict[str, Any], camera: str) -> Tensor:
@@ -153,7 +167,7 @@ def _frame(observation: dict[str, Any], camera: str) -> Tensor:
     return frame
 
 
-def _stacked_images(frames: dict[str, Tensor], side: int, in_service: bool, lenses: list[Lens] | None = None) -> Tensor:
+def _stacked_images(frames: dict[str, Tensor], side: int, in_service: bool, lenses: list[Lens] | None) -> Tensor:
     """Each camera's frames (B, 3, H, W) as (B, V, 3, side, side) in [0, 1], undistorted if `lenses` are given."""
     views = []
     for index, (camera, frame) in enumerate(frames.items()):

@@ -1,4 +1,4 @@
-"""The processor pipelines of both policy types."""
+"""The processor pipelines of `vistavla` and `vista_field`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -23,9 +23,10 @@ from ..vla.backbones import BACKBONES
 from .action_step import RelativeActionsStep
 from .binding import bind, dataset_columns
 from .command import training_options
-from .configuration_vista import VistaConfig, VistaFieldConfig, VistaVLAConfig
+from .configuration_vista import VistaFieldConfig, VistaVLAConfig
 from .observation_step import GSObservationStep
 from .prompt_step import PromptStep
+from .shared_config import ActingConfig, VistaConfig
 
 type Pipelines = tuple[PolicyProcessorPipeline, PolicyProcessorPipeline]
 
@@ -37,7 +38,7 @@ def make_vista_field_pre_post_processors(
 ) -> Pipelines:
     bind(config, dataset_meta)
     steps = make_default_policy_processor_steps(config)
-    inputs = [steps.rename_observations, steps.add_batch_dim, steps.to_device, _observation_step(config)]
+    inputs = [steps.rename_observations, steps.add_batch_dim, steps.to_device, observation_step(config)]
     return make_policy_processor_pipelines(inputs, [steps.to_cpu])
 
 
@@ -58,7 +59,7 @@ def make_vistavla_pre_post_processors(
             steps.rename_observations,
             steps.add_batch_dim,
             steps.to_device,
-            _observation_step(config),
+            observation_step(config),
             PromptStep(config.backbone, tokenizer_json),
             relative,
             NormalizerProcessorStep(features, modes, ranges),
@@ -83,7 +84,7 @@ def _from_pretrained(
 ) -> Pipelines:
     """Load saved pipelines, with cameras and calibration as `config` has them now and a new dataset's statistics."""
     before, after = dict(preprocessor_overrides or {}), dict(postprocessor_overrides or {})
-    before["gs_observation_processor"] = asdict(_observation_step(config)) | before.get("gs_observation_processor", {})
+    before["gs_observation_processor"] = asdict(observation_step(config)) | before.get("gs_observation_processor", {})
     # What lerobot-train passes for these two is right for absolute actions only.
     before.pop("normalizer_processor", None)
     after.pop("unnormalizer_processor", None)
@@ -101,11 +102,8 @@ def _from_pretrained(
     pipelines = load_pretrained_policy_processors(
         pretrained_path, preprocessor_overrides=before, postprocessor_overrides=after, **options
     )
-    renaming: Any = pipelines[0].steps[0]
-    renaming.rename_map = with_calibration(renaming.rename_map)
+    follow_renaming(pipelines[0])
     for step in (*pipelines[0].steps, *pipelines[1].steps):
-        if isinstance(step, GSObservationStep):
-            step.follow_renaming(renaming.rename_map)
         if isinstance(step, NormalizerProcessorStep | UnnormalizerProcessorStep):
             for key in step.features:
                 stored_range(step.stats, key)
@@ -116,7 +114,15 @@ make_vistavla_pre_post_processors_from_pretrained = _from_pretrained
 make_vista_field_pre_post_processors_from_pretrained = _from_pretrained
 
 
-def _observation_step(config: VistaConfig) -> GSObservationStep:
+def follow_renaming(preprocessor: PolicyProcessorPipeline) -> None:
+    renaming: Any = preprocessor.steps[0]
+    renaming.rename_map = with_calibration(renaming.rename_map)
+    for step in preprocessor.steps:
+        if isinstance(step, GSObservationStep):
+            step.follow_renaming(renaming.rename_map)
+
+
+def observation_step(config: VistaConfig) -> GSObservationStep:
     training = training_options()
     step = GSObservationStep(
         scene_cameras=config.field_cameras,
@@ -127,11 +133,15 @@ def _observation_step(config: VistaConfig) -> GSObservationStep:
         rig=config.rig,
         depth_unit=training.dataset.depth_output_unit if training else "mm",
     )
+    if isinstance(config, ActingConfig):
+        step.state_dim, step.gripper_pose = config.state_dim, config.gripper_pose
+        step.acts_on_geometry, step.host_cameras = config.acts_on_geometry, getattr(config, "host_cameras", [])
+        if config.scene == "vggt":
+            step.vggt_cameras, step.vggt_size = config.geometry_cameras, config.vggt_size
     if isinstance(config, VistaVLAConfig):
         step.tower_cameras, step.tower_size = config.tower_cameras, config.tower_size
         if config.scene == "depth":
             step.patch_grid = config.tower_size // BACKBONES[config.backbone].pixels_per_token
-        step.state_dim, step.gripper_pose = config.state_dim, config.gripper_pose
     return step
 
 

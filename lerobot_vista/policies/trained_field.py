@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..field.settings import FieldSettings
 from ..training.phases import Phase
-from .configuration_vista import VistaConfig, VistaVLAConfig
 from .presets import PRESETS
+from .shared_config import ActingConfig, VistaConfig
 
 
 def read_weights(checkpoint: SafetensorsCheckpoint, prefixes: str | tuple[str, ...] = "") -> dict[str, Tensor]:
@@ -23,7 +23,7 @@ def read_weights(checkpoint: SafetensorsCheckpoint, prefixes: str | tuple[str, .
         ) from error
 
 
-def adopt_field(config: VistaVLAConfig, source: str) -> dict[str, Tensor]:
+def adopt_field(config: ActingConfig, source: str) -> dict[str, Tensor]:
     """Give `config` the settings of the field in the checkpoint `source`, and return that field's weights."""
     if config.pretrained_path is not None:
         raise ValueError(

@@ -34,7 +34,12 @@ class Table:
     progress: Progress
 
     def __init__(
-        self, task: str, image_size: int, variation: str = "none", rig: str | None = None, board: Board | None = None
+        self,
+        task: str,
+        image_size: int = 96,
+        variation: str = "none",
+        rig: str | None = None,
+        board: Board | None = None,
     ) -> None:
         for name, choice, choices in (("task", task, list(TASKS)), ("variation", variation, list(VARIATIONS))):
             if choice not in choices:

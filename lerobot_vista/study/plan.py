@@ -16,6 +16,8 @@ LAST = "checkpoints/last/pretrained_model"
 class Method:
     # Options for lerobot-train, as typed. Each task trains its own policy.
     train: str = ""
+    # With these options, `train` is for one policy on all tasks together, which is then fine-tuned on each.
+    tune: str | None = None
     # An earlier method, whose field and options it has unless it gives its own.
     like: str | None = None
     # The name of the field that it reads, if any.
@@ -83,14 +85,17 @@ class Study:
         method, dataset, field = self.methods[name], self._demonstrations(task), None
         if method.field is not None:
             field = self._training(f"field/{method.field}", self.fields[method.field], self._all_tasks())
-        dataset = dataset if method.depth else _without_depth(dataset)
-        return self._training(f"policy/{name}/{task}", method.train, dataset, field)
+        one, every = (data if method.depth else _without_depth(data) for data in (dataset, self._all_tasks()))
+        if method.tune is None:
+            return self._training(f"policy/{name}/{task}", method.train, one, field)
+        shared = self._training(f"policy/{name}/all", method.train, every, field)
+        return self._training(f"policy/{name}/{task}", method.tune, one, shared, "path")
 
-    def _training(self, name: str, options: str, dataset: Job, field: Job | None = None) -> Job:
+    def _training(self, name: str, options: str, dataset: Job, start: Job | None = None, role: str = "field") -> Job:
         words = ["lerobot-train", f"--dataset.repo_id={_repo_id(dataset)}", f"--dataset.root={dataset.name}"]
-        words += [f"--policy.field={field.name}/{LAST}"] if field else []
+        words += [f"--policy.{role}={start.name}/{LAST}"] if start else []
         words += [*shlex.split(self.train), *shlex.split(options), f"--output_dir={OUTPUT}"]
-        return Job(name, tuple(words), (dataset, field) if field else (dataset,))
+        return Job(name, tuple(words), (dataset, start) if start else (dataset,))
 
     def _demonstrations(self, task: str) -> Job:
         options = [f"--task={task}", f"--repo_id=local/{task}", *shlex.split(self.collect), f"--root={OUTPUT}"]

@@ -18,6 +18,14 @@ class Tokens:
     centers: Tensor  # (B, N, 3), metres in the base frame
     sizes: Tensor  # (B, N), how many input tokens each one averages
 
+    def rows(self) -> Tensor:
+        """As one tensor (B, N, C + 4); `of_rows` is the inverse."""
+        return torch.cat([self.features, self.centers, self.sizes[..., None]], -1)
+
+    @classmethod
+    def of_rows(cls, rows: Tensor) -> "Tokens":
+        return cls(rows[..., :-4], rows[..., -4:-1], rows[..., -1])
+
 
 def merge_tokens(
     features: Tensor, centers: Tensor, target: int = 1000, *, locality: float = LOCALITY, window: int = WINDOW

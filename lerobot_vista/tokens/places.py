@@ -34,6 +34,17 @@ class Places:
         return torch.cat(parts, -1)
 
 
+PLAIN = Places(in_base=True, from_gripper=False)
+
+
+def patch_places(maps: Tensor, first_image: int = 0) -> Tensor:
+    """Points (B, I * h * w, 3) that stand for the image, row and column of each token of (B, I, h, w, C)."""
+    batch, images, *sides = maps.shape[:4]
+    axes = [0.8 * (torch.arange(side, device=maps.device) + 0.5) / side - 0.4 for side in sides]
+    numbers = torch.arange(first_image, first_image + images, device=maps.device)
+    return torch.cartesian_prod(0.15 * numbers, *axes).expand(batch, -1, -1)
+
+
 def _fourier(points: Tensor) -> Tensor:
     phases = torch.cat([points * (2 * math.pi / wavelength) for wavelength in _WAVELENGTHS], -1)
     return torch.cat([(10 * points).asinh(), phases.sin(), phases.cos()], -1)

@@ -1,5 +1,6 @@
 """The policy network: [visual, language, Gaussian, action queries] through a language model, into the bridge head."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -10,7 +11,9 @@ from ..tokens import LinearProjection, Places, QueryDecoder, Tokens
 from ..tokens.attention import mlp
 from .augment import tint_backgrounds, warp_surroundings, with_clutter
 from .backbones import make_backbone
+from .fusion import Alignment, GatedFusion
 from .head import BridgeHead
+from .scene import geometry_shape
 from .settings import VLASettings
 
 _ORIENTATION_NOISE = 0.25  # in training; how a gripper leans would otherwise give away how high it is
@@ -22,7 +25,7 @@ class Inputs:
     prompt_mask: Tensor  # (B, L), false on padding
     state: Tensor  # (B, S), normalised
     images: Tensor | None = None  # (B, I, 3, H, W) in [0, 1], for the vision tower
-    scene: Tokens | None = None  # merged Gaussians
+    scene: Tokens | None = None  # the geometry
     base_from_gripper: Tensor | None = None  # (B, 4, 4)
     patch_points: Tensor | None = None  # (B, T, 4): where each image token is, and how much of it was measured
     instruction_code: Tensor | None = None  # (B, W), from the backbone
@@ -37,7 +40,14 @@ class VLA(nn.Module):
         self.backbone = make_backbone(settings, pretrained)
         width, layers = self.backbone.language.config.hidden_size, self.backbone.language.config.num_hidden_layers
         self.places = Places(in_base=not settings.gripper_frame, from_gripper=bool(settings.gripper_pose))
-        self.decoder = self._make_decoder(feature_dim, width) if settings.scene == "gaussians" else None
+        route = settings.fusion if settings.has_geometry else None
+        channels, places = geometry_shape(settings, feature_dim, self.places)
+        self.decoder = self._make_decoder(channels, width, places) if route == "tokens" else None
+        self.fusion, self.alignment = None, None
+        if route in ("early", "late"):
+            self.fusion = GatedFusion(width, channels, places, settings.fusion_rank, settings.fusion_gate)
+        elif route == "forcing":
+            self.alignment = Alignment(width, channels, layers, settings.forcing_layer)
         self.from_depth = mlp(self.places.channels, width, width) if settings.scene == "depth" else None
         self.action_queries = nn.Parameter(self.backbone.token_scale * torch.randn(settings.action_queries, width))
         proprio_dim = state_dim + (6 + 3 * self.places.in_base) * self.places.from_gripper
@@ -45,17 +55,29 @@ class VLA(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Normalised actions (B, chunk_size, A)."""
+        return self.actions_and_states(inputs)[0]
+
+    def actions_and_states(self, inputs: Inputs) -> tuple[Tensor, Sequence[Tensor]]:
+        """Also each language layer's states (B, T, W)."""
         if self.training:
             inputs = self._augmented(inputs)
         before = [] if inputs.images is None else [self._image_tokens(inputs.images, inputs)]
+        if self.settings.fusion == "early":
+            before = self._fused(before, inputs)
         after = [] if self.decoder is None else [self.backbone.token_scale * self.decoder(*self.decoder_inputs(inputs))]
         context = [*before, inputs.prompt, *after]
         lengths = [sum(part.shape[1] for part in parts) for parts in (before, after)]
         context_mask = F.pad(inputs.prompt_mask, lengths, value=True)
 
         sequence = torch.cat([*context, self.action_queries.expand(len(context_mask), -1, -1)], 1)
-        layer_states = self.backbone(sequence, F.pad(context_mask, (0, len(self.action_queries)), value=True))
-        return self.head(layer_states, context_mask, self._proprioception(inputs))
+        states = self.backbone(sequence, F.pad(context_mask, (0, len(self.action_queries)), value=True))
+        read = self._fused(states, inputs) if self.settings.fusion == "late" else states
+        return self.head(read, context_mask, self._proprioception(inputs)), states
+
+    def visual(self, sequence: Tensor, images: int) -> Tensor:
+        """The tokens (B, images, h, w, W) that a sequence (B, T, W) begins with."""
+        side = self.settings.tower_size // self.backbone.pixels_per_token
+        return sequence[:, : images * side**2].unflatten(1, (images, side, side))
 
     def decoder_inputs(self, inputs: Inputs) -> tuple[Tokens, Tensor | None, Tensor]:
         assert inputs.scene is not None
@@ -65,21 +87,27 @@ class VLA(nn.Module):
             instruction = instruction + inputs.instruction_code
         return inputs.scene, inputs.base_from_gripper, instruction
 
-    def _make_decoder(self, feature_dim: int, width: int) -> nn.Module:
-        settings, channels = self.settings, feature_dim + 3 * self.settings.token_colors
-        places = self.places if settings.token_centers else Places(in_base=False, from_gripper=False)
+    def _make_decoder(self, channels: int, width: int, places: Places) -> nn.Module:
+        settings = self.settings
+        places = places if settings.token_centers else Places(in_base=False, from_gripper=False)
         if not settings.scene_queries:
             return LinearProjection(channels, width, places)
         language_dim = width * settings.token_language
         return QueryDecoder(channels, settings.decoder_width, settings.scene_queries, width, places, language_dim)
 
+    def _fused(self, sequences: Sequence[Tensor], inputs: Inputs) -> list[Tensor]:
+        assert self.fusion is not None and inputs.scene is not None and inputs.images is not None
+        memory = self.fusion.memory(inputs.scene, inputs.base_from_gripper)
+        fused = [self.fusion(self.visual(part, inputs.images.shape[1]), memory, 0).flatten(1, 3) for part in sequences]
+        return [torch.cat([new, old[:, new.shape[1] :]], 1) for new, old in zip(fused, sequences, strict=True)]
+
     def _augmented(self, inputs: Inputs) -> Inputs:
         settings, images, scene, gripper = self.settings, inputs.images, inputs.scene, inputs.base_from_gripper
         if images is not None and settings.clutter:
             images = tint_backgrounds(images)
-        if images is not None and scene is not None and settings.wrist_dropout:
+        if images is not None and self.decoder is not None and settings.wrist_dropout:
             images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout, 0.5)
-        if scene is not None and gripper is not None:
+        if scene is not None and gripper is not None and settings.scene == "gaussians":
             scene = with_clutter(scene, gripper) if settings.clutter and settings.token_colors else scene
             scene = warp_surroundings(scene, gripper, settings.scene_warp) if settings.scene_warp else scene
         return replace(inputs, images=images, scene=scene)

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from ..field import GaussianField
 from ..field.fast_linear import packed, quantized, replace_linears
 from ..geometry import Views
+from ..tokens import Tokens
 from .cuda_graph import Graphed, Tensors
 from .model import VLA, Inputs
 from .scene import scene_tokens
@@ -65,7 +67,7 @@ class Planner:
 
     @torch.inference_mode()
     def __call__(self, views: Views | None, inputs: Inputs) -> Tensor:
-        """Normalised actions (B, chunk_size, A). The scene comes from `views`, not from `inputs`."""
+        """Normalised actions (B, chunk_size, A). With a field, the scene comes from `views`."""
         if self._graph is None:
             return self.plan(as_tensors(views, inputs))
         padding = -inputs.prompt.shape[1] % _PROMPT_BLOCK  # so that a new instruction needs no new graph
@@ -73,7 +75,10 @@ class Planner:
         return self._graph(as_tensors(views, replace(inputs, prompt=prompt, prompt_mask=mask)))
 
     def plan(self, tensors: Tensors) -> Tensor:
-        inputs = Inputs(**{name: tensor for name, tensor in tensors.items() if not name.startswith("view_")})  # type: ignore[arg-type]
+        given: dict[str, Any] = {name: tensor for name, tensor in tensors.items() if not name.startswith("view_")}
+        if "scene" in given:
+            given["scene"] = Tokens.of_rows(given["scene"])
+        inputs = Inputs(**given)
         with self.autocast():
             if self.field is not None:
                 views = Views.of(tensors["view_images"], tensors["view_intrinsics"], tensors["view_poses"])
@@ -83,6 +88,8 @@ class Planner:
 
 def as_tensors(views: Views | None, inputs: Inputs) -> Tensors:
     tensors = {name: value for name, value in vars(inputs).items() if value is not None}
+    if inputs.scene is not None:
+        tensors["scene"] = inputs.scene.rows()
     if views is not None:
         tensors |= dict(zip(("view_images", "view_intrinsics", "view_poses"), views.tensors(), strict=True))
     return tensors

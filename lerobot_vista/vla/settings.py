@@ -1,4 +1,4 @@
-"""What sizes the Gaussian tokens, the backbone and the action head."""
+"""What chooses and sizes the geometry tokens, the backbone and the action head."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,24 @@ from ..tokens.merge import LOCALITY, WINDOW
 
 
 @dataclass
-class VLASettings:
-    # Actions predicted at once.
-    chunk_size: int = 8
-    # What the policy sees of the fixed cameras: "gaussians"; "images", the paper's 2D baseline; or "depth", which adds
-    # each patch's measured position to that.
+class GeometrySettings:
+    # The source of geometry: "gaussians", or "vggt", which needs no calibration. Or none: "images" is the paper's 2D
+    # baseline, and "depth" adds each patch's measured position to that.
     scene: str = "gaussians"
+    # Its route into the VLA: "tokens" in the sequence; "early" or "late" cross-attention, before or after the language
+    # model; or "forcing", a loss in training alone.
+    fusion: str = "tokens"
+    # The channels of that cross-attention.
+    fusion_rank: int = 64
+    # Whether it starts nearly shut and learns to open. False holds it open.
+    fusion_gate: bool = True
+    # The language layer that forcing aligns, counted from 1. The default is 9 in every 13.
+    forcing_layer: int | None = None
+    forcing_weight: float = 0.5
+    # A Hub repo or a folder. These weights are for non-commercial use; facebook/VGGT-1B-Commercial is gated.
+    vggt_weights: str = "facebook/VGGT-1B"
+    # The side of each image given to VGGT, in pixels: a multiple of 14.
+    vggt_size: int = 518
 
     # How pooled Gaussians become fewer: "merge", or as in the paper's ablations "farthest" or "entropy".
     reduction: str = "merge"
@@ -22,6 +34,24 @@ class VLASettings:
     merge_locality: float = LOCALITY
     # Anchors that a token may merge into. 0 allows all, as the paper does.
     merge_window: int = WINDOW
+    # Whether each token carries its pixels' mean colour beside its feature. The paper's do not.
+    token_colors: bool = UNSET
+    # Whether the policy reads the gripper's pose. The default is yes, if the dataset or the rig gives it.
+    gripper_pose: bool = UNSET
+
+    @property
+    def has_geometry(self) -> bool:
+        return self.scene in ("gaussians", "vggt")
+
+    @property
+    def acts_on_geometry(self) -> bool:
+        return self.has_geometry and self.fusion != "forcing"
+
+
+@dataclass
+class VLASettings(GeometrySettings):
+    # Actions predicted at once.
+    chunk_size: int = 8
     # 0 replaces the decoder with a linear projection of every token, as in the paper's ablation.
     scene_queries: int = UNSET
     decoder_width: int = UNSET
@@ -29,16 +59,12 @@ class VLASettings:
     token_centers: bool = True
     # Whether the decoder reads the instruction. The paper's does not.
     token_language: bool = True
-    # Whether each token carries its pixels' mean colour beside its feature. The paper's do not.
-    token_colors: bool = UNSET
     # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
     wrist_dropout: float = UNSET
     # About how far, in metres, training raises and lowers the tokens that are away from the gripper; 0 turns that off.
     scene_warp: float = 0.05
     # Whether training tints the background, and adds made-up things to tokens that have colours.
     clutter: bool = UNSET
-    # Whether the policy reads the gripper's pose. The default is yes, if the dataset or the rig gives it.
-    gripper_pose: bool = UNSET
     # Whether the policy sees and moves in the gripper's frame alone, knowing neither its joints nor where it is. The
     # default is yes, if actions are joint targets and the arm's kinematics are known.
     gripper_frame: bool = UNSET

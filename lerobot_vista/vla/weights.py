@@ -9,9 +9,11 @@ _NAMES_SHOWN = 5
 
 def load_strictly(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
     """Load `weights`, or raise naming the tensors that are missing, unexpected or misshapen."""
-    expected = {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
+    own = module.state_dict()
+    expected = {name: tuple(tensor.shape) for name, tensor in own.items()}
+    given = {own[name].data_ptr() for name in weights.keys() & own.keys()}  # tied weights are saved once
     faults = {
-        "missing": [name for name in expected if name not in weights],
+        "missing": [name for name in own if name not in weights and own[name].data_ptr() not in given],
         "unexpected": [name for name in weights if name not in expected],
         "misshapen": [
             f"{name} has shape {tuple(tensor.shape)} instead of {expected[name]}"
@@ -27,4 +29,4 @@ def load_strictly(module: nn.Module, weights: Mapping[str, Tensor], source: str)
             f"{source} does not fit this model. Tensors: {details}. Download or copy the checkpoint again, and "
             "remove any option that changes the network's size."
         )
-    module.load_state_dict(weights)
+    module.load_state_dict(weights, strict=False)
