@@ -10,12 +10,15 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from lerobot_vista.libero.task import LiberoTask
 
 OPEN, SHUT = -1.0, 1.0
 GAIN, TOP_SPEED = 20.0, 0.9  # an action of 1 asks for a move of 5 cm
-ABOVE = np.array([0, 0, 0.12])
+TURN_GAIN = 0.6  # and for a turn of 0.5 radians
+NOISE = np.array([0.8, 0.8, 0.6, 0.25, 0.25, 0.25])
+ABOVE = np.array([0, 0, 0.1])
 
 
 def demonstrate(task: LiberoTask, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -25,13 +28,17 @@ def demonstrate(task: LiberoTask, seed: int) -> tuple[np.ndarray, np.ndarray]:
     env, data = task._env, task.viewer.data
     item, basket = (data.body(f"{name}_main").xpos.copy() for name in env.obj_of_interest)
     hand, high = data.site("gripper0_grip_site").xpos, [0, 0, 0.25]
+    facing = data.site("gripper0_grip_site").xmat.reshape(3, 3)
+    downwards, stray = facing.copy(), rng.uniform(-0.7, 0.7, 6) * NOISE
+    for _ in range(8):  # so that no two start alike
+        task.step(np.append(stray, OPEN))
     # Where to go, how near, the gripper's command, and the least steps to spend.
     stages = [
-        (item + ABOVE, 0.015, OPEN, 0),
-        (item + np.array([0, 0, 0.01]), 0.008, OPEN, 0),
+        (item + ABOVE, 0.025, OPEN, 0),
+        (item + np.array([0, 0, 0.01]), 0.01, OPEN, 0),
         (item + np.array([0, 0, 0.01]), 1, SHUT, 8),
         (item * [1, 1, 0] + high, 0.04, SHUT, 0),
-        (basket * [1, 1, 0] + high, 0.02, SHUT, 0),
+        (basket * [1, 1, 0] + high, 0.03, SHUT, 0),
         (basket * [1, 1, 0] + [0, 0, 0.18], 1, OPEN, 12),
     ]
     for goal, tolerance, grip, least in stages:
@@ -40,9 +47,10 @@ def demonstrate(task: LiberoTask, seed: int) -> tuple[np.ndarray, np.ndarray]:
                 break
             move = GAIN * (goal - hand)
             move *= min(1, TOP_SPEED / np.abs(move).max())
-            move += rng.normal(0, 0.3, 3) * (rng.random() < 0.2)
+            move = np.append(move, TURN_GAIN * Rotation.from_matrix(downwards @ facing.T).as_rotvec())
+            move += rng.normal(0, NOISE) * (rng.random() < (0.1 if least else 0.25))
             states.append(env.get_sim_state())
-            actions.append([*move.clip(-1, 1), 0, 0, 0, grip])
+            actions.append([*move.clip(-1, 1), grip])
             task.step(np.array(actions[-1]))
     return np.array(states), np.array(actions)
 

@@ -10,7 +10,6 @@ from helpers import train
 
 SMOLVLA = [
     "--policy.type=smolvla",
-    "--policy.vlm_model_name=HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
     "--policy.load_vlm_weights=true",
     "--policy.num_vlm_layers=2",
     "--policy.resize_imgs_with_padding=[128,128]",

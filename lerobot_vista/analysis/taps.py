@@ -12,6 +12,7 @@ from ..policies.base import batch_views
 from ..policies.hosts import HOSTS, VISION, camera_order, recording
 from ..policies.modeling_fusion import VistaFusionPolicy
 from ..policies.modeling_vista import VistaFieldPolicy, VistaVLAPolicy
+from ..policies.shared_config import VistaConfig
 from ..tokens import Tokens
 from ..vla.fusion import cell_maps
 
@@ -24,7 +25,10 @@ type Maps = dict[tuple[str, str], Tensor]  # (B, h, w, C) by camera and tap
 @torch.no_grad()
 def read_taps(policy: Any, preprocessor: Any, frames: dict[str, Any]) -> Maps:
     """For a batch of dataset frames."""
-    batch, config = preprocessor(dict(frames)), policy.config
+    config = policy.config
+    # GR00T would take every stream for a camera.
+    spare = [] if isinstance(config, VistaConfig) else [key for key in frames if key.startswith(keys.image(""))]
+    batch = preprocessor({key: frames[key] for key in frames if key in config.image_features or key not in spare})
     if isinstance(policy, VistaFieldPolicy):
         features, centers = policy.field.pooled(batch_views(batch)[:, : len(config.field_cameras)])
         return _geometry(Tokens(features, centers, centers[..., 0]), config.field_cameras)

@@ -37,6 +37,12 @@ def widened(bounds: Range) -> Range:
     return {"q01": middle - span / 2, "q99": middle + span / 2}
 
 
+def action_range(bounds: Range) -> Range:
+    """As `widened`, but an action that never varied keeps almost no range: errors in a delta would add up to a drift."""
+    wide, constant = widened(bounds), bounds["q01"] == bounds["q99"]
+    return {name: torch.where(constant, bounds[name].lerp(wide[name], 0.01), wide[name]) for name in wide}
+
+
 def relative_range(absolute: Range, relative: Tensor, chunk_size: int, columns: Columns | None) -> Range:
     """The range of a chunk's actions when the `relative` (A,) ones are measured from the state at its start.
 

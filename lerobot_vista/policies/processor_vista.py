@@ -18,7 +18,7 @@ from lerobot.processor import (
 
 from ..data import keys
 from ..data.renaming import with_calibration
-from ..data.statistics import Range, relative_range, stored_range, widened
+from ..data.statistics import Range, action_range, relative_range, stored_range, widened
 from ..vla.backbones import BACKBONES
 from .action_step import RelativeActionsStep
 from .binding import bind, dataset_columns
@@ -171,7 +171,7 @@ def _ranges(config: VistaVLAConfig, dataset_stats: Any, dataset_meta: Any) -> di
         actions = relative_range(
             actions, _action_step(config).relative, config.chunk_size, meta and dataset_columns(meta)
         )
-    actions = widened(actions)
+    actions = action_range(actions)
     if (moves := config.gripper_moves()) is not None:  # the policy needs its joints unscaled
         actions["q01"][moves.joints], actions["q99"][moves.joints] = -1.0, 1.0
     return {keys.STATE: widened(state), **dict.fromkeys((keys.ACTIONS, *_IN_ACTION_UNITS), actions)}
