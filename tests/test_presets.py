@@ -5,9 +5,11 @@ import gc
 import draccus
 import pytest
 import torch
+import yaml
 from helpers import ROOT, logged, train
 from lerobot.configs.train import TrainPipelineConfig
 from lerobot.datasets import LeRobotDataset
+from lerobot.envs import EnvConfig
 from lerobot.policies import make_policy, make_pre_post_processors
 
 from lerobot_vista import VistaVLAConfig
@@ -65,3 +67,15 @@ def test_paper_runs_forward_and_backward_at_full_size(dataset):
         assert any(gradient.any() for gradient in gradients)
     prompt = batch["observation.vista.prompt_ids"].shape[1]
     assert shapes == {"merged": (1, 838, 128), "sequence": (1, 256 + prompt + 64 + 64, 896)}
+
+
+def test_the_libero_baseline_is_matched_and_the_robocasa_protocol_parses():
+    def parsed(name):
+        return draccus.parse(TrainPipelineConfig, ROOT / f"configs/{name}.yaml", args=["--dataset.repo_id=a/b"])
+
+    ours, baseline, route = map(parsed, ("libero/vistavla", "libero/baseline", "robocasa/route"))
+    assert (ours.steps, ours.batch_size) == (baseline.steps, baseline.batch_size)
+    assert parsed("libero/field").policy.preset == ours.policy.preset == baseline.policy.preset
+    assert route.policy.host_config().type == "groot"
+    env = draccus.decode(EnvConfig, yaml.safe_load((ROOT / "configs/robocasa/eval.yaml").read_text())["env"])
+    assert len(env.task.split(",")) == 8 and route.policy.wrist_camera in env.camera_name

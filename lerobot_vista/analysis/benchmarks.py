@@ -23,7 +23,7 @@ from .workloads import Workload
 def planning(work: Workload, precisions: list[str]) -> Cases:
     """A whole plan in each precision, the field's share of it, and a tick between plans."""
     policy, config = work.policy, work.policy.config
-    field = policy.field if config.uses_field else None
+    field = policy.acting_field
     cases: Cases = {}
     for precision in precisions:
         planner = Planner(field, policy.vla, config, precision, config.cuda_graph)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 import torch
+from lerobot.configs import PreTrainedConfig
 from lerobot.utils.device_utils import auto_select_torch_device, get_safe_torch_device
 
 from ..analysis import benchmarks
@@ -54,9 +55,10 @@ class Config:
 def run(config: Config) -> None:
     device = get_safe_torch_device(config.device) if config.device else auto_select_torch_device()
     if config.checkpoint:
-        work = workload(
-            *open_checkpoint(config.checkpoint, [f"--device={device}", f"--precision={config.precision[0]}"])
-        )
+        if (kind := PreTrainedConfig.from_pretrained(config.checkpoint).type) != "vistavla":
+            raise ValueError(f"{config.checkpoint} holds a policy of type '{kind}'. Give a vistavla checkpoint.")
+        flags = [f"--device={device}", f"--precision={config.precision[0]}"]
+        work = workload(*open_checkpoint(config.checkpoint, flags))
     else:
         sizes = {"scene_size": config.scene_size, "precision": config.precision[0]}
         work = preset_workload(config.preset, str(device), config.scene_views, **sizes)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data import keys
+from ..field import GaussianField
 from ..geometry import Views
 from ..tokens import Tokens
 from ..training.cache import WeightWatch
@@ -124,12 +125,16 @@ class VistaVLAPolicy(ActingPolicy):
         layers = [name for name, module in self.vla.named_modules(prefix="vla") if isinstance(module, torch.nn.Linear)]
         return {"target_modules": "|".join(re.escape(name) for name in layers if not name.startswith(skipped))}
 
+    @property
+    def acting_field(self) -> GaussianField | None:
+        return self.field if self.config.uses_field and self.config.acts_on_geometry else None
+
     def planner(self) -> Planner:
         """The fast copy of the networks, made anew whenever their weights have changed."""
         if self._weights.changed() or self._planner is None:
             self._planner = None  # free the old copy first
-            field = self.field if self.config.uses_field and self.config.acts_on_geometry else None
-            self._planner = Planner(field, self.vla, self.config, self.config.precision, self.config.cuda_graph)
+            config = self.config
+            self._planner = Planner(self.acting_field, self.vla, config, config.precision, config.cuda_graph)
         return self._planner
 
     def __getstate__(self) -> dict[str, Any]:
@@ -138,7 +143,7 @@ class VistaVLAPolicy(ActingPolicy):
     def network_inputs(self, batch: dict[str, Any]) -> tuple[Views | None, Inputs]:
         """What the planner takes. It runs the field itself, on the scene views."""
         config = self.config
-        if config.uses_field and config.acts_on_geometry:
+        if self.acting_field is not None:
             return batch_views(batch)[:, : len(config.field_cameras)], self.vla_inputs(batch, None)
         return None, self.vla_inputs(batch, self.geometry(batch, cached=False) if config.acts_on_geometry else None)
 
