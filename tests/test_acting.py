@@ -16,6 +16,7 @@ from safetensors.torch import save_file
 
 from lerobot_vista import Rig, VistaVLAConfig, VistaVLAPolicy
 from lerobot_vista.data import keys
+from lerobot_vista.data.statistics import action_range
 from lerobot_vista.policies.base import processed
 
 
@@ -82,6 +83,12 @@ def test_joint_targets_are_relative_scaled_and_invert_to_the_recorded_actions(da
     low, high = targets[~batch["action_is_pad"]].quantile(torch.tensor([0.01, 0.99]), dim=0)
     torch.testing.assert_close(torch.stack([-low, high])[:, [0, 1, 2, 5, 6]], torch.ones(2, 5), atol=0.01, rtol=0)
     torch.testing.assert_close(postprocess(targets), batch["action"], atol=1e-3, rtol=0)
+
+
+def test_an_action_that_never_varied_is_not_made_to():
+    bounds = action_range({"q01": torch.tensor([-1, 0.3, 0]), "q99": torch.tensor([1, 0.3, 1e-5])})
+    torch.testing.assert_close(bounds["q99"] - bounds["q01"], torch.tensor([2, 1e-3, 0.1]))
+    assert bounds["q01"][1] < 0.3 < bounds["q99"][1]
 
 
 def test_a_rig_gives_what_the_columns_do_and_the_columns_win(loaded, checkpoint, dataset, frame):

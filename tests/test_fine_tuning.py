@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, changed, command, observation, settings, train, weights
+from helpers import ROOT, TINY, TINY_VLA, changed, command, observation, settings, train, weights
 from lerobot.datasets import LeRobotDataset
 from lerobot.datasets.dataset_tools import merge_datasets
 from safetensors.torch import load_file
@@ -75,6 +75,14 @@ def tune(checkpoint, dataset, tmp_path, *flags):
 
 def test_the_field_adapts_first_and_keeps_its_codec(checkpoint, dataset, tmp_path):
     assert changed(checkpoint, tune(checkpoint, dataset, tmp_path)) == {"field", "vla"}
+
+
+def test_a_field_is_adapted_apart_and_a_policy_trained_on_it(dataset, tmp_path):
+    field = train(dataset, tmp_path / "field", "--policy.type=vista_field", *TINY, "--steps=3")
+    data = remade(dataset, tmp_path / "data", {"a": "right", "b": "left"})
+    adapted = train(data, tmp_path / "adapted", f"--policy.path={field}", "--steps=1")
+    assert changed(field, adapted) == {"field"}
+    assert not changed(adapted, train(data, tmp_path / "policy", *TINY_VLA, f"--policy.field={adapted}", "--steps=1"))
 
 
 def test_typed_phases_are_followed(checkpoint, dataset, tmp_path):

@@ -3,7 +3,7 @@ import sys
 
 import draccus
 import pytest
-from helpers import ROOT, command
+from helpers import LAST, ROOT, command
 from lerobot.configs import PreTrainedConfig
 
 from lerobot_vista.cli.study import Config
@@ -58,7 +58,11 @@ def test_results_of_other_settings_are_neither_reused_nor_removed(tmp_path):
 def test_lerobot_accepts_the_options_of_each_shipped_method(path):
     study = draccus.parse(Config, path, args=[])
     for name in study.methods:
-        words = [word for word in study.policy(name, "place_sponge").words if word.startswith("--policy.")]
+        job = study.policy(name, "place_sponge")
+        if study.methods[name].tune is not None:
+            assert f"--policy.path=policy/{name}/all/{LAST}" in job.words
+            job = job.needs[1]
+        words = [word for word in job.words if word.startswith("--policy.")]
         (kind,) = (word.split("=")[1] for word in words if word.startswith("--policy.type="))
         flags = [word.replace("policy.", "", 1) for word in words if not word.startswith("--policy.type=")]
         assert draccus.parse(PreTrainedConfig.get_choice_class(kind), args=flags).n_action_steps == 4

@@ -90,6 +90,11 @@ torch.save(spy.call_args.args[1].state_dict(), f"rank{os.environ['RANK']}.pt")
     assert changed(at_step(tmp_path / "run", 8), tmp_path / "run" / LAST) == {"vla"}
 
 
+def test_the_fsdp_units_are_modules_of_the_policy(checkpoint):
+    policy = VistaVLAPolicy.from_pretrained(checkpoint)
+    assert policy._fsdp_wrap_modules == ["BridgeBlock", "LlamaDecoderLayer"]
+
+
 def test_a_trained_field_skips_to_the_policy_phase_and_resumes_without_it(dataset, tmp_path):
     field = train(dataset, tmp_path / "field", "--policy.type=vista_field", *TINY, "--steps=3")
     flags = ["--policy.type=vistavla", "--policy.preset=nano", "--policy.pretrained_backbones=false"]

@@ -38,7 +38,7 @@ def widened(bounds: Range) -> Range:
 
 
 def action_range(bounds: Range) -> Range:
-    """As `widened`, but an action that never varied keeps almost no range: errors in a delta would add up to a drift."""
+    """As `widened`, but an action that never varied keeps almost no range: errors in a delta would accumulate."""
     wide, constant = widened(bounds), bounds["q01"] == bounds["q99"]
     return {name: torch.where(constant, bounds[name].lerp(wide[name], 0.01), wide[name]) for name in wide}
 

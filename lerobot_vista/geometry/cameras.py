@@ -11,6 +11,8 @@ from .transforms import invert, matvec, transform_points
 
 type Size = tuple[int, int]  # height, width
 
+OPENCV_FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # camera axes; it is its own inverse
+
 
 def window_intrinsics(intrinsics: Tensor, corner: Tensor, zoom: Tensor) -> Tensor:
     """Intrinsics (..., 3, 3) after cutting `corner` (..., 2) pixels off the left and top, then zooming x and y."""

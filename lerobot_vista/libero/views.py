@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..data import keys
-from ..geometry.cameras import centered_intrinsics
+from ..geometry.cameras import OPENCV_FROM_OPENGL, centered_intrinsics
 
 # Our name, the MuJoCo camera, and how far it is swung around the middle of the table, in degrees. LIBERO's other fixed
 # cameras share too little of the agent's view, or stand too close to it.
@@ -16,7 +16,6 @@ CAMERAS = {"front": ("agentview", 0), "side": ("agentview", 30), "wrist": ("robo
 
 SIMULATOR_VERSION = mujoco.mj_version()  # 337 for 3.3.7
 
-_OPENCV_FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
 _MAX_DEPTH = 10.0  # metres, as far as LeRobot's depth videos go
 
 
@@ -52,7 +51,7 @@ class Viewer:
         for name, (camera, _) in CAMERAS.items():
             focal = self._size / 2 / math.tan(math.radians(self.model.camera(camera).fovy[0]) / 2)
             matrices[keys.intrinsics(name)] = centered_intrinsics((self._size, self._size), focal).numpy()
-            matrices[keys.base_from_camera(name)] = self.base_from_world @ self._placed(name) @ _OPENCV_FROM_OPENGL
+            matrices[keys.base_from_camera(name)] = self.base_from_world @ self._placed(name) @ OPENCV_FROM_OPENGL
         return {key: matrix.astype(np.float32).ravel() for key, matrix in matrices.items()}
 
     def render(self, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -8,13 +8,13 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ..geometry.cameras import OPENCV_FROM_OPENGL
 from ..rig import Rig, RigCamera
 from ..rig.board import Board
 from ..rig.piper import GRIPPER_REACH, LOWER_LIMITS, UPPER_LIMITS, piper_arm
 
 FINGER_TRAVEL = UPPER_LIMITS[-1] / 2000  # metres, for each finger
 
-_OPENCV_FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
 
 _LINK_SHAPES = (
     '<geom type="cylinder" size=".036 .035" pos="0 0 -.015" material="dark" mass=".7"/>',
@@ -116,7 +116,7 @@ def _cameras(rig: Rig, mount: str) -> str:
 
 def camera_placement(camera: RigCamera) -> tuple[np.ndarray, np.ndarray]:
     """A camera's position and quaternion on its mount, in MuJoCo's axes."""
-    return _placement(camera.mount_from_camera.numpy() @ _OPENCV_FROM_OPENGL)
+    return _placement(camera.mount_from_camera.numpy() @ OPENCV_FROM_OPENGL)
 
 
 def _placement(parent_from_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
