@@ -103,16 +103,21 @@ def test_calibration_holds_in_the_env_and_in_a_converted_frame_that_equals_its_o
     from lerobot_vista.libero import replay
 
     with make_task(suite, number, 128) as task:
-        start, action = task._init_states[0], np.array([[0.5, 0, 0, 0, 0, 0, -1]])
+        start, actions = (
+            task._init_states[0],
+            np.array([[0.5, 0, 0, 0, 0, 0, -1]] * 6),
+        )  # x265 fails on very short clips
         seen = as_tensors(task.reset(3)[0] | task.look(depth=True))
         check_geometry(seen, task)
         monkeypatch.setattr(type(task._env), "check_success", lambda _: True)
-        replay.record_replays([replay.Demonstration(task.task, 3, start, action)], tmp_path / "data", 128, video=True)
+        replay.record_replays([replay.Demonstration(task.task, 3, start, actions)], tmp_path / "data", 128, video=True)
         stored = LeRobotDataset("a/b", tmp_path / "data")[0]
         check_geometry(stored, task)
     for key, value in seen.items():
         scale, tolerance = (255, 8) if keys.camera_of(key) else (1, 2 if "depth" in key else 1e-6)
-        assert (scale * stored[key] - value).abs().mean() < tolerance, key
+        gap = (scale * stored[key] - value).abs().mean()
+        print(f"{key} differs by {gap:.2g}")
+        assert gap < tolerance
 
 
 @pytest.mark.parametrize(("suite", "number"), TASKS if EVERY_TASK else [("libero_goal_swap", 1)])

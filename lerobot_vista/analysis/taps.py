@@ -44,13 +44,14 @@ def _geometry(cells: Tokens, cameras: list[str]) -> Maps:
 
 
 def _own(policy: VistaVLAPolicy, batch: dict[str, Any]) -> Maps:
-    vla, cameras = policy.vla, policy.config.tower_cameras
+    planner = policy.planner()
+    vla, cameras = planner.vla, policy.config.tower_cameras
     inputs = policy.vla_inputs(batch, policy.geometry(batch, cached=False) if policy.config.acts_on_geometry else None)
     if inputs.images is None:
         return {}
-    with _outputs(vla.fusion) as fused:
+    with planner.autocast(), _outputs(vla.fusion) as fused:
         _, states = vla.actions_and_states(inputs)
-    sequences = {_VISION: vla.backbone.embed_images(inputs.images), _LANGUAGE: states[-1]}
+        sequences = {_VISION: vla.backbone.embed_images(inputs.images), _LANGUAGE: states[-1]}
     seen = {tap: vla.visual(sequence, len(cameras)) for tap, sequence in sequences.items()}
     return _by_camera(cameras, seen | ({_FUSED: fused[0]} if fused else {}))
 
