@@ -6,7 +6,7 @@ import shutil
 import pytest
 import tiny_hosts
 import torch
-from helpers import command, observation, train, uncalibrated, weights
+from helpers import changed, command, observation, train, uncalibrated, weights
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies import make_policy, make_pre_post_processors
 from torch.utils.data import default_collate
@@ -99,6 +99,8 @@ def test_it_trains_resumes_evaluates_and_is_probed_without_the_hosts_folder(
         data = ["--repo_id=a/b", f"--root={dataset}", "--frames=4", f"--output_dir={tmp_path}"]
         command("lerobot-vista", "probe", f"--checkpoint={probed}", *data)
         assert capsys.readouterr().out.count("| left ") == 2 + taps
+    tuned = train(dataset, tmp_path / "run/tuned", f"--policy.path={trained}", "--steps=1")
+    assert changed(trained, tuned) == {"fusion", "host"}
     shutil.rmtree(tmp_path / "run")
 
 

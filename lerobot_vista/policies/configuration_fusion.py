@@ -41,6 +41,8 @@ class VistaFusionConfig(ActingConfig):
                 "field", bool(self.field) == self.uses_field, "a trained field, or else give --policy.scene=vggt"
             )
             self.host_entry = _read_host(self.host)
+        if (kind := self.host_entry.get("type")) not in HOSTS:
+            raise ValueError(f"The host is of type {kind!r}. Give --policy.host one of {list(HOSTS)}.")
         host = self.host_config()
         self.normalization_mapping, self.n_action_steps = host.normalization_mapping, host.n_action_steps
 
@@ -91,8 +93,6 @@ def _read_host(source: str) -> dict[str, Any]:
         host = GrootConfig(base_model_path=source) if from_nvidia else PreTrainedConfig.from_pretrained(source)
     except (OSError, ValueError) as error:
         raise ValueError(f"--policy.host={source} cannot be read ({error}). Give a Hub repo or a folder.") from error
-    if host.type not in HOSTS:
-        raise ValueError(f"--policy.host={source} is of type '{host.type}'. Give one of {list(HOSTS)}.")
     entry = draccus.encode(host, PreTrainedConfig)
     if used := [name for name in ("use_peft", "use_relative_actions", "compile_model") if entry.get(name)]:
         raise ValueError(f"--policy.host={source} has {used} set, which a route cannot follow. Give one without.")
