@@ -18,11 +18,12 @@ TOKEN = "hf_secret_of_the_test"
 # One process, because the client reads its endpoint when it is imported.
 JOURNEY = """
 import sys, torch
-from huggingface_hub import constants, model_info
+from huggingface_hub import ModelCard, constants, model_info
 from lerobot.policies import make_pre_post_processors
 from helpers import *
 from lerobot_vista import VistaVLAPolicy
 
+ModelCard.validate = lambda *_, **__: None  # LeRobot calls it, and it asks the real Hub whatever the endpoint is
 checkpoint, dataset = map(Path, sys.argv[1:])
 def plan(source, **options):
     policy = VistaVLAPolicy.from_pretrained(source, **options)
@@ -53,7 +54,7 @@ def hub(checkpoint, dataset, tmp_path_factory):
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": hub.address, "HF_HOME": str(folder / "home"), "HF_TOKEN": TOKEN}
-        environment |= {"HF_HUB_DISABLE_XET": "1", "no_proxy": "127.0.0.1"}
+        environment |= {"HF_HUB_DISABLE_XET": "1", "no_proxy": "127.0.0.1", "https_proxy": hub.address}
         environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *sys.path])
         try:
             process(sys.executable, "-c", JOURNEY, checkpoint, dataset, cwd=folder, env=environment)

@@ -53,7 +53,7 @@ def test_taps_beat_the_floor_unless_the_labels_are_shuffled(checkpoint, dataset,
     real, shuffled = (run_probe(checkpoint, tmp_path, *flags, f"--shuffle_labels={flag}") for flag in (False, True))
     assert real["left", "geometry source"]["score"]["rmse"] < real["left", "constant depth"]["score"]["rmse"] / 2
     for place in (("left", "geometry source"), ("wrist", "vision encoder"), ("wrist", "language model")):
-        assert 0.95 < shuffled[place]["score"]["rmse"] / real[place[0], "constant depth"]["score"]["rmse"] < 1.2
+        assert 0.95 < shuffled[place]["score"]["rmse"] / real[place[0], "constant depth"]["score"]["rmse"] < 1.1
     assert (tmp_path / "probe.png").stat().st_size > 10_000
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -163,10 +164,12 @@ def test_a_wrong_rate_or_several_envs_never_reach_the_arm(table, checkpoint, dat
     assert not table.arm.enabled
 
 
-def test_a_policy_from_another_plugins_dataset_never_reaches_the_arm(table, checkpoint, dataset):
-    names = [*(f"joint{number}.pos" for number in range(1, 7)), "gripper.pos"]
-    with pytest.raises(ValueError, match="units may not be those of our Piper"):
-        rollout(checkpoint, dataset / "rig.json", f"--policy.action_names={json.dumps(names)}")
+def test_a_policy_from_another_plugins_dataset_never_reaches_the_arm(table, plain_dataset, dataset, tmp_path):
+    info = shutil.copytree(plain_dataset, tmp_path / "data") / "meta/info.json"
+    info.write_text(info.read_text().replace("joint_", "joint"))
+    checkpoint = train(tmp_path / "data", tmp_path / "run", *TINY_VLA, "--policy.scene=images", "--steps=1")
+    with pytest.raises(ValueError, match="units may not be those of this robot"):
+        rollout(checkpoint, dataset / "rig.json")
     assert not table.arm.enabled
 
 

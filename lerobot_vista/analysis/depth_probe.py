@@ -1,5 +1,6 @@
 """Reading depth out of frozen features, with the same capacity whatever their size."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +12,7 @@ from ..tokens.attention import mlp
 GRID, PATCH = 8, 4  # features are averaged to GRID x GRID cells, each of which predicts PATCH x PATCH depths
 SIDE = GRID * PATCH
 _COMPONENTS, _HIDDEN = 128, 256
-_EPOCHS, _LEAST_STEPS, _BATCH, _RATE = 10, 1000, 16, 3e-3
+_EPOCHS, _LEAST_STEPS, _CHECKS, _BATCH, _RATE = 10, 1000, 40, 16, 3e-3
 _INVARIANCE = 0.85  # of SILog; the rest of the weight holds the scale
 
 
@@ -63,14 +64,20 @@ class DepthProbe(nn.Module):
         return self._log_depth(self._components(features)).exp()
 
     def _fit(self, components: Tensor, depth: Tensor) -> None:
-        steps = max(_EPOCHS * len(depth) // _BATCH, _LEAST_STEPS)
+        """It starts as the constant guess, and keeps the weights that do best on the last eighth of the frames."""
+        for weight in self.read[-1].parameters():
+            nn.init.zeros_(weight)
+        steps, split = max(_EPOCHS * len(depth) // _BATCH, _LEAST_STEPS), len(depth) - max(len(depth) // 8, 1)
         optimizer = torch.optim.AdamW(self.parameters(), _RATE)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        for frames in torch.randint(len(depth), (steps, _BATCH)):
+        schedule, kept = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps), []
+        for step, frames in enumerate(torch.randint(split, (steps, _BATCH))):
+            if step % max(steps // _CHECKS, 1) == 0:
+                kept.append((silog(self._log_depth(components[split:]), depth[split:]).item(), deepcopy(self.read)))
             optimizer.zero_grad()
             silog(self._log_depth(components[frames]), depth[frames]).backward()
             optimizer.step()
             schedule.step()
+        self.read = min(kept, key=lambda entry: entry[0])[1]
 
     def _components(self, features: Tensor) -> Tensor:
         return (features.float() - self._mean) @ self._whiten

@@ -175,7 +175,10 @@ class Arm:
         return wait_for(lambda: self.link.silence(frames.FEEDBACK) < _STALE_SECONDS, 0.05)
 
     def _follow_leader(self, wanted: np.ndarray) -> np.ndarray:
-        if self.link.silence(frames.TARGETS) == math.inf or abs(wanted - self.link.leader_target())[:6].max() > _FAR:
+        heard = wait_for(
+            lambda: self.link.silence(frames.TARGETS) < math.inf, _STALE_SECONDS
+        )  # we may just have joined
+        if not heard or abs(wanted - self.link.leader_target())[:6].max() > _FAR:
             raise ValueError(
                 "With --robot.leader_on_bus=true only that leader moves the arm, and this action is not its own. "
                 "Unplug the leader and remove the option."
