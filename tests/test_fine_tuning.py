@@ -222,3 +222,10 @@ def test_another_piper_plugins_dataset_is_refused_until_attach_converts_it(check
         torch.testing.assert_close(found[key], expected[key], atol=1e-3, rtol=0)
     assert json.loads((tmp_path / "ours/meta/stats.json").read_text())["action"]["max"][6] == pytest.approx(70)
     assert settings(tune(checkpoint, tmp_path / "ours", tmp_path))["gripper_frame"]
+
+
+def test_a_backbone_with_adapters_of_its_own_keeps_what_they_learn_under_peft(dataset, tmp_path):
+    base = train(dataset, tmp_path / "base", *TINY_VLA, "--policy.scene=images", "--policy.lora_rank=2", "--steps=2")
+    adapter = load_file(tune(base, dataset, tmp_path, "--peft.r=2") / "adapter_model.safetensors")
+    name = "vla.backbone.language.layers.0.mlp.up_proj.lora_B"
+    assert not torch.equal(adapter[f"base_model.model.{name}.weight"], weights(base)[f"{name}.default.weight"])
