@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from helpers import TINY_VLA, command, train
@@ -39,10 +41,12 @@ def checkpoint(run):
 @pytest.fixture
 def table():
     """A fresh simulated table, with its arm on can0."""
+    gc.freeze()  # sweeping what earlier tests left would stall the arm's threads for over half a second
     table = simulated_table()
     table.plug_arm("can0")
     yield table
     table.close()
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

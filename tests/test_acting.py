@@ -11,13 +11,15 @@ from draccus.utils import ParsingError
 from helpers import observation, process, settings, uncalibrated, weights
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies import make_policy, make_pre_post_processors
-from lerobot.processor import bind_relative_anchor
+from lerobot.processor import AddBatchDimensionProcessorStep, PolicyProcessorPipeline, bind_relative_anchor
 from safetensors.torch import save_file
 
 from lerobot_vista import Rig, VistaVLAConfig, VistaVLAPolicy
 from lerobot_vista.data import keys
 from lerobot_vista.data.statistics import action_range
 from lerobot_vista.policies.base import processed
+from lerobot_vista.policies.observation_step import GSObservationStep
+from lerobot_vista.rig.piper import FEATURE_NAMES
 
 
 def load(checkpoint, rig=None):
@@ -155,6 +157,18 @@ def test_a_frozen_camera_is_named_once_the_arm_has_moved(checkpoint, dataset):
     _, preprocess, _ = load(checkpoint, dataset / "rig.json")
     frames = [uncalibrated(observation(dataset, index)) for index in range(15)]
     for frame in (*frames, *[frames[0]] * 10):
+        preprocess(dict(frame))
+    with pytest.raises(ValueError, match="'right' is frozen"):
+        for frame in frames:
+            preprocess(frame | {keys.image("right"): frames[0][keys.image("right")]})
+
+
+@pytest.mark.parametrize("role", ["tower_cameras", "vggt_cameras", "host_cameras"])
+def test_a_pipers_frozen_camera_is_named_without_any_calibration(dataset, role):
+    step = GSObservationStep(state_names=list(FEATURE_NAMES), **{role: ["left", "right"]})
+    preprocess = PolicyProcessorPipeline([AddBatchDimensionProcessorStep(), step])
+    frames = [uncalibrated(observation(dataset, index)) for index in range(15)]
+    for frame in frames:
         preprocess(dict(frame))
     with pytest.raises(ValueError, match="'right' is frozen"):
         for frame in frames:

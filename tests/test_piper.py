@@ -39,14 +39,14 @@ def test_no_target_leaves_the_limits_or_outruns_the_speed(seed, seconds):
 
 
 def test_connecting_and_disconnecting_leave_the_arm_powered_where_it_stood(table):
-    start, threads = table.world.state, threading.active_count()
+    start, threads = table.world.state, set(threading.enumerate())
     with witnessed(table) as poses:
         for _ in range(2):
             with piper("left") as robot:
                 observation = robot.get_observation()
     assert abs(np.array(poses) - start[:6]).max() < 0.1
     assert table.arm.enabled
-    assert threading.active_count() == threads
+    assert set(threading.enumerate()) <= threads
     assert observation.keys() == robot.observation_features.keys()
     assert observation["left_depth"].shape == (96, 96, 1)
     np.testing.assert_allclose([observation[name] for name in FEATURE_NAMES], start, atol=0.1)

@@ -1,5 +1,6 @@
 """`vista_realsense` on a stand-in for Intel's SDK, since no camera is at hand."""
 
+import time
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -23,13 +24,13 @@ def frameset(depth):
 
 def test_depth_is_aligned_to_colour_and_in_millimetres(monkeypatch):
     rs, raw = MagicMock(), frameset(1)
-    rs.pipeline().try_wait_for_frames.return_value = (True, raw)
+    rs.pipeline().try_wait_for_frames = lambda **_: time.sleep(1 / 30) or (True, raw)
     rs.align(rs.stream.color).process.side_effect = {raw: frameset(3007)}.get
     monkeypatch.setattr(camera_realsense, "rs", rs)
     monkeypatch.setattr(camera_realsense, "require_package", lambda *_, **__: None)
     config = VistaRealSenseConfig("123", fps=30, width=6, height=4)
     with make_cameras_from_configs({"left": config})["left"] as camera:
-        depth = camera.read_latest_depth()
+        depth = camera.read_latest_depth(max_age_ms=60_000)
     assert depth.dtype == np.uint16 and depth.shape == (4, 6, 1)
     assert (depth == 301).all()
 

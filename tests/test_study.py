@@ -70,7 +70,14 @@ def test_lerobot_accepts_the_options_of_each_shipped_method(path):
 
 @pytest.mark.parametrize(
     ("wrong", "message"),
-    [(("[flat]", "[deep]"), "deep"), (("boxes", "cups"), "stack_bowls"), (("flat", "../x"), "folder")],
+    [
+        (("[flat]", "[deep]"), "deep"),
+        (("boxes", "cups"), "stack_bowls"),
+        (("flat", "../x"), "folder"),
+        ((" --eval.batch", "\N{NO-BREAK SPACE}--eval.batch"), "plain spaces"),
+        (("--eval.batch", "\N{EN DASH}eval.batch"), "hyphens"),
+        (("episodes=2", "episodes='2"), "Check their quotes"),
+    ],
 )
 def test_a_faulty_study_is_refused_before_anything_runs(tmp_path, wrong, message):
     (tmp_path / "study.yaml").write_text(TINY_STUDY.replace(*wrong))

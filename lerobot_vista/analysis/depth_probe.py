@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from ..field.seeding import fixed_seed
 from ..tokens.attention import mlp
 
 GRID, PATCH = 8, 4  # features are averaged to GRID x GRID cells, each of which predicts PATCH x PATCH depths
@@ -54,8 +55,7 @@ class DepthProbe(nn.Module):
         spreads = (variances[-_COMPONENTS:] + 1e-4 * variances[-1] + 1e-12).sqrt()
         self._mean, self._offset = cells.mean(0).float(), typical_depth(depth).log()
         self._whiten = nn.functional.pad(axes[:, -_COMPONENTS:] / spreads, (_COMPONENTS - len(spreads), 0)).float()
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with fixed_seed():
             self.read = mlp(_COMPONENTS, _HIDDEN, PATCH**2)
             self._fit(torch.cat([self._components(part) for part in features.split(_BATCH)]), depth)
 

@@ -14,8 +14,7 @@ from torch.utils.data import default_collate
 from tqdm import tqdm
 
 from ..data import keys
-from ..geometry.resample import resize_depth
-from ..policies.observation_step import MIN_DEPTH
+from ..policies.observation_step import in_metres
 from ..vla.fusion import regrid
 from .depth_probe import GRID, SIDE, DepthProbe, Score, typical_depth
 from .probe_frames import Frame
@@ -48,8 +47,7 @@ def read(policy: Any, preprocessor: Any, frames: Iterable[Frame]) -> Readings:
             if keys.depth(camera) in batch:
                 features[camera, tap].append(regrid(maps[:, None].float(), (GRID, GRID))[:, 0].cpu().bfloat16())
         for camera in {camera for camera, _ in features}:
-            metres = resize_depth(batch[keys.depth(camera)][:, 0].float(), (SIDE, SIDE)) / 1000
-            depth[camera].append(metres.where(metres.isfinite() & (metres > MIN_DEPTH), 0))
+            depth[camera].append(in_metres(batch[keys.depth(camera)], (SIDE, SIDE), "mm"))
         if keys.SUCCESS in batch:
             outcomes.append(torch.stack([batch[key].flatten().long() for key in (keys.EPISODE, keys.SUCCESS)], 1))
     measured = {camera: maps for camera, parts in depth.items() if (maps := torch.cat(parts)).any()}

@@ -15,6 +15,7 @@ from ..policies.modeling_vista import VistaFieldPolicy, VistaVLAPolicy
 from ..policies.shared_config import VistaConfig
 from ..tokens import Tokens
 from ..vla.fusion import cell_maps
+from ..vla.scene import reduced
 
 TAPS = ("vision encoder", "language model", "geometry source", "after fusion")
 _VISION, _LANGUAGE, _GEOMETRY, _FUSED = TAPS
@@ -32,27 +33,27 @@ def read_taps(policy: Any, preprocessor: Any, frames: dict[str, Any]) -> Maps:
     if isinstance(policy, VistaFieldPolicy):
         features, centers = policy.field.pooled(batch_views(batch)[:, : len(config.field_cameras)])
         return _geometry(Tokens(features, centers, centers[..., 0]), config.field_cameras)
+    cells = policy.cells(batch) if getattr(config, "has_geometry", False) else None
     own = isinstance(policy, VistaVLAPolicy)
-    maps = _own(policy, batch) if own else _hosted(policy, batch, preprocessor, frames)
-    return maps | (
-        _geometry(policy.cells(batch), config.geometry_cameras) if getattr(config, "has_geometry", 0) else {}
-    )
+    maps = _own(policy, batch, cells) if own else _hosted(policy, batch, preprocessor, frames)
+    return maps if cells is None else maps | _geometry(cells, config.geometry_cameras)
 
 
 def _geometry(cells: Tokens, cameras: list[str]) -> Maps:
     return _by_camera(cameras, {_GEOMETRY: cell_maps(cells, len(cameras))})
 
 
-def _own(policy: VistaVLAPolicy, batch: dict[str, Any]) -> Maps:
+def _own(policy: VistaVLAPolicy, batch: dict[str, Any], cells: Tokens | None) -> Maps:
     planner = policy.planner()
     vla, cameras = planner.vla, policy.config.tower_cameras
-    inputs = policy.vla_inputs(batch, policy.geometry(batch, cached=False) if policy.config.acts_on_geometry else None)
+    if cells is not None and policy.acting_field is not None:
+        cells = reduced(cells.features, cells.centers, policy.config)
+    inputs = policy.vla_inputs(batch, cells)
     if inputs.images is None:
         return {}
     with planner.autocast(), _outputs(vla.fusion) as fused:
-        _, states = vla.actions_and_states(inputs)
-        sequences = {_VISION: vla.backbone.embed_images(inputs.images), _LANGUAGE: states[-1]}
-    seen = {tap: vla.visual(sequence, len(cameras)) for tap, sequence in sequences.items()}
+        _, states, patches = vla.actions_and_states(inputs)
+    seen = {_VISION: vla.visual(patches[0], len(cameras)), _LANGUAGE: vla.visual(states[-1], len(cameras))}
     return _by_camera(cameras, seen | ({_FUSED: fused[0]} if fused else {}))
 
 

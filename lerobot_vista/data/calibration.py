@@ -12,6 +12,8 @@ from ..geometry import Cameras, check_rigid
 from ..geometry.cameras import Size, check_intrinsics
 from ..geometry.resample import DISTORTION_LENGTHS
 from ..rig import Rig, RigCamera
+from ..rig.piper import FEATURE_NAMES, piper_arm
+from ..rig.rig import Arm
 from . import keys
 from .other_pipers import other_plugin
 from .renaming import renamed_cameras
@@ -57,6 +59,12 @@ class Calibration:
     def of(cls, rig_file: str | None, state_names: Sequence[str], rename_map: Mapping[str, str]) -> Self:
         """A rig file names the cameras as the robot or dataset does, before `rename_map`."""
         return cls(Rig.load(rig_file).renamed(renamed_cameras(rename_map)) if rig_file else None, state_names)
+
+    @property
+    def arm(self) -> Arm | None:
+        """The kinematics of the state's joints, if they are known: the rig's, or else a Piper's."""
+        arm = (self.rig and self.rig.arm) or (piper_arm() if tuple(self.state_names) == FEATURE_NAMES else None)
+        return arm if arm and set(arm.joint_names) <= set(self.state_names) else None
 
     def covers(self, camera: str, available_keys: Collection[str]) -> bool:
         in_frames = keys.intrinsics(camera) in available_keys and keys.base_from_camera(camera) in available_keys

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .fast_linear import packed, replace_linears
+from .seeding import fixed_seed
 from .towers import FrozenTower
 
 
@@ -22,9 +23,7 @@ class Teachers:
         """(B, 3, H, W) to (B, grid, grid, C), each teacher's channels scaled to unit variance."""
         if not self._towers or images.device != self._device:
             self._device = images.device
-            # Random teachers must agree across ranks and resumes, and loading must not move the run's random state.
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(0)
+            with fixed_seed():
                 self._towers = [FrozenTower(name, self.grid, self.pretrained).eval() for name in self.names]
             for tower in self._towers:
                 replace_linears(tower.to(self._device), packed)

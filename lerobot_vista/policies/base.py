@@ -38,7 +38,6 @@ class VistaPolicy(PreTrainedPolicy):
         self.fresh_layers = bind(config, dataset_meta)
         self._bound_to_dataset = dataset_meta is not None
         check_command(config)
-        config.validate_features()
         self.clock = PhaseClock()
         self.register_buffer("trained_phase", torch.tensor(UNTRAINED))
         if config.uses_field:

@@ -13,7 +13,6 @@ from ..data.provenance import Provenance
 from ..data.renaming import with_calibration
 from ..data.roles import NO_CAMERA, choose_roles
 from ..field.settings import UNSET
-from ..rig.piper import FEATURE_NAMES, piper_arm
 from ..rig.rig import Arm, read_arm
 from .command import training_options, typed_options
 from .configuration_fusion import VistaFusionConfig
@@ -45,6 +44,7 @@ def bind(config: VistaConfig, dataset_meta: Any | None) -> list[str]:
     """
     if dataset_meta is None and config.filled_roles is not None:
         check_seal(config)
+        config.validate_features()
         return []
     tuning, before = is_fine_tuning(config, dataset_meta), None
     if tuning:
@@ -94,7 +94,8 @@ def _choose(config: VistaConfig, name: str, possible: object, tuning: bool) -> N
 
 
 def _bind_actions(config: VistaVLAConfig, calibration: Calibration, tuning: bool) -> None:
-    config.arm = _commanded_arm(config, calibration)
+    arm = calibration.arm if config.action_names == config.state_names else None
+    config.arm = arm.as_entry() if arm else None
     _choose(config, "relative_actions", config.action_names and config.action_names == config.state_names, tuning)
     _choose(
         config, "gripper_frame", config.arm and config.fps and config.relative_actions and config.gripper_pose, tuning
@@ -152,15 +153,6 @@ def _bind_cameras(config: VistaConfig, features: dict[str, Any], frames: Any, ca
 
     spare = [camera for camera in cameras if camera not in scene and calibration.covers(camera, features)]
     config.novel_camera = min(spare, key=lambda camera: camera == wrist, default=None)
-
-
-def _commanded_arm(config: VistaVLAConfig, calibration: Calibration) -> dict[str, Any] | None:
-    """The kinematics of the joints that the actions are targets for, if they are known."""
-    arm = calibration.rig.arm if calibration.rig else None
-    if arm is None and config.state_names == list(FEATURE_NAMES):
-        arm = piper_arm()
-    known = arm and config.action_names == config.state_names and set(arm.joint_names) <= set(config.action_names)
-    return arm.as_entry() if arm and known else None
 
 
 def _fence(arm: Arm, frames: Any, stats: Any, names: list[str]) -> list[list[float]]:

@@ -81,7 +81,7 @@ class VistaVLAPolicy(ActingPolicy):
         if self.moves is not None:
             actions = self.moves.encode(actions, batch[keys.ACTION_ORIGIN])
         is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
-        predicted, states = self.vla.actions_and_states(inputs)
+        predicted, states, _ = self.vla.actions_and_states(inputs)
         losses = masked_l1(predicted, actions, is_pad)
         logs = {"policy_l1": losses.mean().item()}
         if (alignment := self.vla.alignment) is not None:

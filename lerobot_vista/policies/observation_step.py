@@ -13,6 +13,7 @@ from torch import Tensor
 from ..data import keys
 from ..data.calibration import Calibration
 from ..geometry import Cameras
+from ..geometry.cameras import Size
 from ..geometry.resample import resize_depth, resize_images, undistort
 from .camera_watch import CameraWatch
 
@@ -22,7 +23,7 @@ MAX_FRAME_SIDE = 8192
 BLACK = 2 / 255  # the brightest pixel of a camera that shows nothing
 
 _METRES_PER_UNIT = {"mm": 1e-3, "m": 1.0}
-MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel as 10 mm
+_MIN_DEPTH = 0.02  # metres; LeRobot's depth videos return an unmeasured pixel as 10 mm
 
 
 @ProcessorStepRegistry.register("gs_observation_processor")
@@ -59,6 +60,7 @@ class GSObservationStep(ObservationProcessorStep):
 
     def follow_renaming(self, rename_map: Mapping[str, str]) -> None:
         self._calibration = Calibration.of(self.rig, self.state_names, rename_map)
+        self._arm = self._calibration.arm
 
     def reset(self) -> None:
         self._watch = CameraWatch()
@@ -83,9 +85,8 @@ class GSObservationStep(ObservationProcessorStep):
         if self.gripper_pose:
             observation[keys.GRIPPER_POSE] = self._calibration.base_from_gripper(observation)
         # Only a robot's frames come without calibration. A simulator's may well repeat.
-        if self.gripper_pose and not recorded and keys.BASE_FROM_GRIPPER not in observation:
-            for camera in {*self.scene_cameras, *self.tower_cameras, *self.host_cameras}:
-                self._watch.see(camera, _frame(observation, camera), observation[keys.GRIPPER_POSE])
+        if not recorded and keys.BASE_FROM_GRIPPER not in observation:
+            self._watch_cameras(observation)
         if self.host_cameras:  # SmolVLA would pass over a missing camera, and GR00T would take depth for one more
             kept = {keys.image(camera): frame for camera, frame in _frames(observation, self.host_cameras).items()}
             return {key: value for key, value in observation.items() if not key.startswith(keys.image(""))} | kept
@@ -96,6 +97,15 @@ class GSObservationStep(ObservationProcessorStep):
 
     def transform_features(self, features: Any) -> Any:
         return features
+
+    def _watch_cameras(self, observation: dict[str, Any]) -> None:
+        pose = observation.get(keys.GRIPPER_POSE)
+        if pose is None and self._arm is not None and keys.STATE in observation:
+            pose = self._arm.base_from_gripper(observation[keys.STATE].float(), self.state_names)
+        if pose is not None:
+            sources = [*self.scene_cameras, *self.vggt_cameras] * self.acts_on_geometry
+            for camera, frame in _frames(observation, [*sources, *self.tower_cameras, *self.host_cameras]).items():
+                self._watch.see(camera, frame, pose)
 
     def _check_state(self, state: Tensor | None) -> None:
         if state is None or state.shape[-1] != self.state_dim:
@@ -133,8 +143,13 @@ class GSObservationStep(ObservationProcessorStep):
         return torch.cat([sums / shares.clamp(min=1e-6), shares], 1).flatten(2).mT
 
     def _metres(self, stored: Tensor, lens: Lens) -> Tensor:
-        depth = resize_depth(stored[:, 0].float(), lens[0].size) * _METRES_PER_UNIT[self.depth_unit]
-        return undistort(torch.where(depth.isfinite() & (depth > MIN_DEPTH), depth, 0)[:, None], *lens, "nearest")[:, 0]
+        return undistort(in_metres(stored, lens[0].size, self.depth_unit)[:, None], *lens, "nearest")[:, 0]
+
+
+def in_metres(stored: Tensor, size: Size, unit: str) -> Tensor:
+    """A depth stream (B, 1, H, W) as maps (B, *size) that are 0 where nothing was measured."""
+    depth = resize_depth(stored[:, 0].float(), size) * _METRES_PER_UNIT[unit]
+    return depth.where(depth.isfinite() & (depth > _MIN_DEPTH), 0)
 
 
 def _images(

@@ -50,6 +50,9 @@ class Study:
         for name in (*self.methods, *self.fields):
             if not re.fullmatch(r"\w[\w-]*", name):
                 raise ValueError(f"{name!r} will name a folder. Use only letters, digits, _ and -.")
+        own = [options or "" for method in self.methods.values() for options in (method.train, method.tune)]
+        for options in (self.collect, self.train, self.evaluate, *self.fields.values(), *own):
+            _check_options(options)
         for table in self.tables:
             _require("method", table.methods, list(self.methods))
             _require("task", table.tasks, list(TASKS))
@@ -121,6 +124,17 @@ def _edit(name: str, sources: list[Job], operation: str, *options: str) -> Job:
 
 def _repo_id(dataset: Job) -> str:
     return f"local/{dataset.name.removeprefix('data/')}"
+
+
+def _check_options(options: str) -> None:
+    if odd := re.search(r"[^\S \t\r\n]|[\u200b‘’“”–—]", options):
+        raise ValueError(f"The options {options!r} hold {odd[0]!r}. Type plain spaces, quotes and hyphens.")
+    try:
+        shlex.split(options)
+    except ValueError as error:
+        raise ValueError(
+            f"The options {options!r} cannot be split into words ({error}). Check their quotes."
+        ) from error
 
 
 def _require(kind: str, names: list[str], known: list[str]) -> None:

@@ -57,11 +57,12 @@ class VLA(nn.Module):
         """Normalised actions (B, chunk_size, A)."""
         return self.actions_and_states(inputs)[0]
 
-    def actions_and_states(self, inputs: Inputs) -> tuple[Tensor, Sequence[Tensor]]:
-        """Also each language layer's states (B, T, W)."""
+    def actions_and_states(self, inputs: Inputs) -> tuple[Tensor, Sequence[Tensor], list[Tensor]]:
+        """Also each language layer's states (B, T, W), and the vision tower's tokens if there are images."""
         if self.training:
             inputs = self._augmented(inputs)
-        before = [] if inputs.images is None else [self._image_tokens(inputs.images, inputs)]
+        patches = [] if inputs.images is None else [self.backbone.embed_images(inputs.images)]
+        before = [self._image_tokens(tokens, inputs) for tokens in patches]
         if self.settings.fusion == "early":
             before = self._fused(before, inputs)
         after = [] if self.decoder is None else [self.backbone.token_scale * self.decoder(*self.decoder_inputs(inputs))]
@@ -72,7 +73,7 @@ class VLA(nn.Module):
         sequence = torch.cat([*context, self.action_queries.expand(len(context_mask), -1, -1)], 1)
         states = self.backbone(sequence, F.pad(context_mask, (0, len(self.action_queries)), value=True))
         read = self._fused(states, inputs) if self.settings.fusion == "late" else states
-        return self.head(read, context_mask, self._proprioception(inputs)), states
+        return self.head(read, context_mask, self._proprioception(inputs)), states, patches
 
     def visual(self, sequence: Tensor, images: int) -> Tensor:
         """The tokens (B, images, h, w, W) that a sequence (B, T, W) begins with."""
@@ -112,8 +113,7 @@ class VLA(nn.Module):
             scene = warp_surroundings(scene, gripper, settings.scene_warp) if settings.scene_warp else scene
         return replace(inputs, images=images, scene=scene)
 
-    def _image_tokens(self, images: Tensor, inputs: Inputs) -> Tensor:
-        tokens = self.backbone.embed_images(images)
+    def _image_tokens(self, tokens: Tensor, inputs: Inputs) -> Tensor:
         if self.decoder is None and inputs.instruction_code is not None:  # as the decoder weights its own tokens
             tokens = tokens * (1 + inputs.instruction_code[:, None])
         if self.from_depth is not None and inputs.patch_points is not None:

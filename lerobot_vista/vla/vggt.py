@@ -10,6 +10,7 @@ from huggingface_hub.constants import SAFETENSORS_SINGLE_FILE
 from safetensors import safe_open
 from torch import Tensor
 
+from ..field.seeding import fixed_seed
 from ..tokens import Tokens
 from ..tokens.places import patch_places
 from .fusion import regrid
@@ -32,8 +33,7 @@ class VGGT:
     def __call__(self, images: Tensor) -> Tokens:
         """The last layer's patch tokens of square images (B, I, 3, H, H) in [0, 1], by image, row and column."""
         if self._network is None:
-            with torch.inference_mode(False), torch.random.fork_rng(devices=[]):  # as the teachers load
-                torch.default_generator.manual_seed(0)
+            with torch.inference_mode(False), fixed_seed():
                 self._network = self._load()
         with torch.autocast(images.device.type, torch.bfloat16, enabled=images.is_cuda):
             layers, first_patch = self._network.to(images.device)(images.contiguous())
