@@ -3,18 +3,20 @@
 import json
 import os
 import pickle
+import runpy
 import shutil
 import sys
 import zipfile
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import h5py
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_VLA, command, example, train
+from helpers import ROOT, TINY_VLA, command, example, train
 from lerobot.datasets import LeRobotDataset
 from lerobot.envs import make_task_env
 from lerobot.envs.configs import LiberoEnvConfig
@@ -40,8 +42,8 @@ def swap_dir(tmp_path_factory):
     (home / "bddl_files").symlink_to(COPY / "libero/libero/bddl_files")
     for source in (COPY / "libero/libero").glob("init_files/*_swap/*.npz"):
         save_pickle(home / "init_files" / source.parent.name / source.stem, np.load(source)["states"])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home))
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setenv("HOME", str(home))
         import_module("lerobot_vista.libero.task")
         yield home
 
@@ -122,6 +124,19 @@ def test_calibration_holds_in_the_env_and_in_a_converted_frame_that_equals_its_o
 
 @pytest.mark.parametrize(("suite", "number"), TASKS if EVERY_TASK else [("libero_goal_swap", 1)])
 def test_the_outcome_is_that_of_lerobots_own_env(suite, number, swap_dir):
+    play_in_both(suite, number, np.random.default_rng(number).uniform(-1, 1, (4, 7)), swap_dir)
+
+
+@pytest.mark.skipif(not EVERY_TASK, reason="slow; make libero-checks runs it")
+@pytest.mark.parametrize("suite", ["libero_object", "libero_object_swap"])
+def test_a_solved_episode_has_that_outcome_on_the_same_step(suite, swap_dir):
+    with make_task(suite, 0, 16, swap_dir) as task, patch.object(task, "step", wraps=task.step) as step:
+        runpy.run_path(str(ROOT / "examples/script_libero_demos.py"))["demonstrate"](task, seed=7)
+    assert play_in_both(suite, 0, np.float32([call.args[0] for call in step.call_args_list]), swap_dir)
+
+
+def play_in_both(suite, number, actions, swap_dir):
+    """Ours must follow LeRobot's env exactly, to the end of the episode. Returns whether that was a success."""
     options = {"task_ids": [number], "task": suite, "image_size": 32, "swap_dir": str(swap_dir)}
     sizes = {"observation_height": 32, "observation_width": 32}
     stock = import_module("lerobot.sim.integrations.libero")
@@ -132,14 +147,17 @@ def test_the_outcome_is_that_of_lerobots_own_env(suite, number, swap_dir):
         theirs._init_states = np.load(COPY / f"libero/libero/init_files/{suite}/{theirs.task}.pruned_init.npz")[
             "states"
         ]
-    actions = np.random.default_rng(number).uniform(-1, 1, (4, 7)).astype(np.float32)
+    actions, expected = actions.astype(np.float32), []
     with closing(theirs):
         theirs.reset(seed=7)
-        expected = [theirs.step(action) for action in actions]
+        for action in actions:
+            expected.append(theirs.step(action))
+            if success := expected[-1][-1]["is_success"]:
+                break
         physics, furniture = theirs._env.get_sim_state(), theirs._env.sim.model.body_pos.copy()
     with closing(make_task_env(VistaLiberoConfig(**options))) as ours:
         ours.reset(seed=7)
-        for action, (observation, reward, terminated, *_) in zip(actions, expected, strict=True):
+        for action, (observation, reward, terminated, *_) in zip(actions, expected, strict=False):
             found = ours.step(action[None])
             np.testing.assert_array_equal(found[0][keys.STATE][0], stock.canonical_observation(observation)[keys.STATE])
             assert (found[1][0], found[2][0]) == (reward, terminated)
@@ -149,6 +167,7 @@ def test_the_outcome_is_that_of_lerobots_own_env(suite, number, swap_dir):
         np.testing.assert_array_equal(env.libero.viewer.model.body_pos, furniture)
     settings = stock.sim_settings(LiberoEnvConfig().task)
     assert (settings["state_names"], settings["action_names"]) == (STATE_NAMES, ACTION_NAMES)
+    return success
 
 
 def test_convert_train_evaluate_and_tabulate(tmp_path, swap_dir, capsys):

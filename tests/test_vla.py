@@ -9,6 +9,7 @@ from huggingface_hub import hf_hub_download
 from transformers import AutoModel, AutoTokenizer, Qwen2Config, Qwen2ForCausalLM
 
 from lerobot_vista import VistaVLAConfig
+from lerobot_vista.analysis.workloads import preset_workload
 from lerobot_vista.field.towers import IMAGENET_MEAN, IMAGENET_STD, FrozenTower
 from lerobot_vista.tokens import Tokens
 from lerobot_vista.vla import VLA, Inputs
@@ -56,12 +57,13 @@ def test_the_sequence_is_visual_language_gaussian_action_and_causal(vla):
     assert changed == [[index >= start for index in range(total)] for start in (0, visual, visual + language)]
 
 
-def test_wrist_images_are_blanked_in_training_only(vla):
-    inputs, blanked = inputs_for(vla, ["lift it"] * 200), []
-    with vla.backbone.vision.register_forward_pre_hook(lambda _, x: blanked.append((x[0] == 0).flatten(1).all(1))):
-        vla.train()(inputs)
-        vla.eval()(inputs)
-    assert [mask.float().mean().item() for mask in blanked] == [pytest.approx(0.25, abs=0.1), 0]
+def test_wrist_images_are_blanked_in_training_only():
+    work, blanked = preset_workload("nano", "cpu", scene_size=16, merge_target=10), []
+    policy, batch = work.policy, work.training_batch(4)
+    with policy.vla.backbone.vision.register_forward_pre_hook(lambda _, x: blanked.extend(~x[0].flatten(1).any(1))):
+        for training in [True] * 25 + [False] * 5:
+            policy.train(training)(batch)
+    assert sum(blanked[:100]).item() == pytest.approx(25, abs=10) and not any(blanked[100:])
 
 
 def test_steps_past_the_end_of_an_episode_cost_nothing():

@@ -14,6 +14,7 @@ from ..tokens import Tokens
 from ..training.cache import WeightWatch
 from ..training.phases import Phase
 from ..vla import VLA, Inputs
+from ..vla.augment import augmented
 from ..vla.fusion import cell_maps
 from ..vla.gripper_moves import MOVE_CHANNELS
 from ..vla.model import masked_l1
@@ -76,10 +77,7 @@ class VistaVLAPolicy(ActingPolicy):
             return self._field_loss(phase, batch)
         if self.config.uses_field:
             self.field_trainer.release()
-        inputs = self.vla_inputs(batch, self.geometry(batch, cached=True) if self.config.acts_on_geometry else None)
-        actions = batch[keys.ACTIONS]
-        if self.moves is not None:
-            actions = self.moves.encode(actions, batch[keys.ACTION_ORIGIN])
+        inputs, actions = self._samples(batch)
         is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
         predicted, states, _ = self.vla.actions_and_states(inputs)
         losses = masked_l1(predicted, actions, is_pad)
@@ -90,6 +88,18 @@ class VistaVLAPolicy(ActingPolicy):
             misfit = alignment(self.vla.visual(states[alignment.layer - 1], images), maps)
             losses, logs["alignment"] = losses + self.config.forcing_weight * misfit, misfit.mean().item()
         return losses if reduction == "none" else losses.mean(), logs
+
+    def _samples(self, batch: dict[str, Any]) -> tuple[Inputs, Tensor]:
+        """The network's inputs and targets, which training augments together."""
+        inputs = self.vla_inputs(batch, self.geometry(batch, cached=True) if self.config.acts_on_geometry else None)
+        actions, moves, path = batch[keys.ACTIONS], self.moves, None
+        if moves is not None:
+            actions = moves.encode(actions, batch[keys.ACTION_ORIGIN])
+            path = moves.path(actions, batch[keys.GRIPPER_POSE])
+        inputs, rise = augmented(inputs, self.config, path) if self.training else (inputs, None)
+        if moves is not None and rise is not None:
+            actions = moves.raised(actions, batch[keys.GRIPPER_POSE], rise)
+        return inputs, actions
 
     def reset(self) -> None:
         self._action_queue.clear()

@@ -1,4 +1,4 @@
-"""Changes to a training sample that leave its right action as it was."""
+"""Changes to a training sample after which its right action is still known."""
 
 from dataclasses import replace
 
@@ -6,22 +6,46 @@ import torch
 from torch import Tensor
 
 from ..tokens.merge import Tokens, take
+from .model import Inputs
 from .scene import COLOR_SCALE
+from .settings import VLASettings
 
 _KEPT_RADIUS, _RAMP = 0.03, 0.02  # metres around the gripper, seen from above
 _STRETCH_FROM, _STRETCH = 0.08, (-0.16, 0.64)  # metres; shares of the distance beyond that
 _WAVE_NUMBER = 10.0  # radians a metre
 _TABLE_THICKNESS = 0.008  # metres above the lower quartile of heights
-_DRIFT = (0.15, 0.15, 0.5)  # of all tokens together, as shares of the warp's height
+_DRIFT = (0.15, 0.15, 0.2)  # of all tokens together, as shares of the warp's height
+
+_END_RADIUS, _END_LIFT = 0.05, (-0.36, 1.2)  # metres around a path's end; shares of the warp's height
+_TRAVEL, _CLIMB = 0.025, 0.01  # metres
+_HELD_HEIGHTS = (-0.02, 0.03)  # metres over the gripper; the arm is above these
+_RISE_RATE = 4.0  # a path does most of its rising early, before it comes near
 
 _STRAY_THINGS, _STRAY_TOKENS = 4, 6  # things, and tokens for each
 _STRAY_RANGE, _STRAY_SIZE, _STRAY_HEIGHT = 0.12, 0.02, 0.05  # metres
 _TINT, _BACKGROUND_RANGE = 0.15, 0.3  # in RGB from 0 to 1
 
 
-def warp_surroundings(tokens: Tokens, base_from_gripper: Tensor, height: float) -> Tokens:
+def augmented(inputs: Inputs, settings: VLASettings, path: Tensor | None) -> tuple[Inputs, Tensor | None]:
+    """Also how far (B, T) each point of the gripper's demonstrated `path` (B, T, 3) is to rise, if any is."""
+    images, scene, gripper, rise = inputs.images, inputs.scene, inputs.base_from_gripper, None
+    if images is not None and settings.clutter:
+        images = tint_backgrounds(images)
+    if images is not None and scene is not None and settings.fusion == "tokens" and settings.wrist_dropout:
+        images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout, 0.5)
+    if scene is not None and gripper is not None and settings.scene == "gaussians":
+        if settings.clutter and settings.token_colors:
+            scene = with_clutter(scene, gripper)
+        if settings.scene_warp:
+            scene, rise = warp_surroundings(scene, gripper, settings.scene_warp, path)
+    return replace(inputs, images=images, scene=scene), rise
+
+
+def warp_surroundings(
+    tokens: Tokens, base_from_gripper: Tensor, height: float, path: Tensor | None
+) -> tuple[Tokens, Tensor | None]:
     """Move the table, and all that is away from the gripper, up or down by about `height` metres, and the latter nearer
-    or farther. Everything also drifts a little.
+    or farther. Everything also drifts a little. Where a `path` (B, T, 3) ends, things rise together with it, by (B, T).
 
     Otherwise a policy reads an object's height off the table, and knows only the distances that it was shown.
     """
@@ -33,10 +57,25 @@ def warp_surroundings(tokens: Tokens, base_from_gripper: Tensor, height: float) 
     on_table = z < z.quantile(0.25, 1, keepdim=True) + _TABLE_THICKNESS
     wave = (_WAVE_NUMBER * (x * heading.cos() + y * heading.sin()) + 2 * torch.pi * phase).sin()
     beyond = ((radius - _KEPT_RADIUS) / _RAMP).clamp(0, 1)
-    z = z + height * (beyond * (0.6 * wave + 2.4 * level - 1.2) - on_table * (1.55 * sink - 0.35))
+    lift, rise = beyond * (0.6 * wave + 2.4 * level - 1.2), None
+    if path is not None:
+        end = path[:, -1:] - gripper
+        at_end = (1 - ((x - end[..., 0]).hypot(y - end[..., 1]) - _END_RADIUS) / _RAMP).clamp(0, 1)
+        end_lift, loose = _end_lift(end), beyond.maximum(z < _HELD_HEIGHTS[0]) * (z < _HELD_HEIGHTS[1])
+        lift = lift.lerp(end_lift * loose, at_end)
+        progress = torch.linspace(0, 1, path.shape[1] + 1, device=path.device)[1:]
+        rise = height * end_lift * (1 - (-_RISE_RATE * progress).exp())
+
+    z = z + height * (lift - on_table * (1.55 * sink - 0.35))
     scale = 1 + (_STRETCH[0] + stretch * (_STRETCH[1] - _STRETCH[0])) * (1 - _STRETCH_FROM / radius).clamp(min=0)
     drift = height * centers.new_tensor(_DRIFT) * torch.randn_like(gripper)
-    return replace(tokens, centers=gripper + drift + torch.stack([scale * x, scale * y, z], -1))
+    return replace(tokens, centers=gripper + drift + torch.stack([scale * x, scale * y, z], -1)), rise
+
+
+def _end_lift(end: Tensor) -> Tensor:
+    """(B, 1) for paths that end (B, 1, 3) from the gripper. A gripper that has arrived, or climbs, keeps its path."""
+    travelling = (end[..., :2].norm(dim=-1) / _TRAVEL).clamp(max=1) * (end[..., 2] < _CLIMB)
+    return travelling * torch.empty_like(travelling).uniform_(*_END_LIFT)
 
 
 def with_clutter(tokens: Tokens, base_from_gripper: Tensor) -> Tokens:

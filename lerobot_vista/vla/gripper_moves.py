@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..geometry import compose, invert
+from ..geometry import compose, invert, transform_points
 from ..geometry.transforms import rigid, rotation_vector
 from ..rig.piper import joint_limits
 from ..rig.rig import RADIANS_PER_UNIT, Arm
@@ -32,14 +33,23 @@ class GripperMoves:
         """From actions whose joints are measured from those of `state` (B, A)."""
         start = state.cpu()[:, None]
         move = compose(invert(self._pose(start)), self._pose(start + actions.cpu()))
-        values = torch.cat([move[..., :3, 3], rotation_vector(move[..., :3, :3])], -1) / self._units
-        return torch.cat([(values.asinh() / math.asinh(_COMPRESSION)).to(actions), actions[..., self.others]], -1)
+        values = torch.cat([move[..., :3, 3], rotation_vector(move[..., :3, :3])], -1)
+        return torch.cat([self._compressed(values).to(actions), actions[..., self.others]], -1)
+
+    def path(self, moves: Tensor, base_from_gripper: Tensor) -> Tensor:
+        """The points (B, T, 3) that the moves lead to, from poses (B, 4, 4)."""
+        return transform_points(base_from_gripper, self._expanded(moves)[..., :3])
+
+    def raised(self, moves: Tensor, base_from_gripper: Tensor, rise: Tensor) -> Tensor:
+        """Moves that lead `rise` (B, T) metres higher."""
+        values = self._expanded(moves) + F.pad(rise[..., None] * base_from_gripper[:, None, 2, :3], (0, 3))
+        return torch.cat([self._compressed(values), moves[..., MOVE_CHANNELS:]], -1)
 
     @torch.autocast("cpu", enabled=False)
     def decode(self, moves: Tensor, state: Tensor) -> Tensor:
         """The inverse, within the arm's limits. The gripper goes no farther outside the fence than it is."""
         found, start, radians = moves.cpu(), state.cpu()[:, None], RADIANS_PER_UNIT[self._arm.unit]
-        values = (found[..., :MOVE_CHANNELS].clamp(-_MOST, _MOST) * math.asinh(_COMPRESSION)).sinh() * self._units
+        values = self._expanded(found.clamp(-_MOST, _MOST))
         pose = self._pose(start)
         goals, here = compose(pose, rigid(*values.split(3, -1))), pose[..., :3, 3]
         goals[..., :3, 3] = goals[..., :3, 3].clamp(here.minimum(self._fence[0]), here.maximum(self._fence[1]))
@@ -48,6 +58,12 @@ class GripperMoves:
         actions = found.new_empty(*found.shape[:2], len(self._names))
         actions[..., self.joints], actions[..., self.others] = (reached - angles) / radians, found[..., MOVE_CHANNELS:]
         return actions.to(moves.device)
+
+    def _compressed(self, values: Tensor) -> Tensor:
+        return (values / self._units.to(values.device)).asinh() / math.asinh(_COMPRESSION)
+
+    def _expanded(self, moves: Tensor) -> Tensor:
+        return (moves[..., :MOVE_CHANNELS] * math.asinh(_COMPRESSION)).sinh() * self._units.to(moves.device)
 
     def _pose(self, state: Tensor) -> Tensor:
         return self._arm.base_from_gripper(state, self._names)

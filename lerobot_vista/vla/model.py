@@ -1,7 +1,7 @@
 """The policy network: [visual, language, Gaussian, action queries] through a language model, into the bridge head."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ..tokens import LinearProjection, Places, QueryDecoder, Tokens
 from ..tokens.attention import mlp
-from .augment import tint_backgrounds, warp_surroundings, with_clutter
 from .backbones import make_backbone
 from .fusion import Alignment, GatedFusion
 from .head import BridgeHead
@@ -59,8 +58,6 @@ class VLA(nn.Module):
 
     def actions_and_states(self, inputs: Inputs) -> tuple[Tensor, Sequence[Tensor], list[Tensor]]:
         """Also each language layer's states (B, T, W), and the vision tower's tokens if there are images."""
-        if self.training:
-            inputs = self._augmented(inputs)
         patches = [] if inputs.images is None else [self.backbone.embed_images(inputs.images)]
         before = [self._image_tokens(tokens, inputs) for tokens in patches]
         if self.settings.fusion == "early":
@@ -101,17 +98,6 @@ class VLA(nn.Module):
         memory = self.fusion.memory(inputs.scene, inputs.base_from_gripper)
         fused = [self.fusion(self.visual(part, inputs.images.shape[1]), memory, 0).flatten(1, 3) for part in sequences]
         return [torch.cat([new, old[:, new.shape[1] :]], 1) for new, old in zip(fused, sequences, strict=True)]
-
-    def _augmented(self, inputs: Inputs) -> Inputs:
-        settings, images, scene, gripper = self.settings, inputs.images, inputs.scene, inputs.base_from_gripper
-        if images is not None and settings.clutter:
-            images = tint_backgrounds(images)
-        if images is not None and self.decoder is not None and settings.wrist_dropout:
-            images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout, 0.5)
-        if scene is not None and gripper is not None and settings.scene == "gaussians":
-            scene = with_clutter(scene, gripper) if settings.clutter and settings.token_colors else scene
-            scene = warp_surroundings(scene, gripper, settings.scene_warp) if settings.scene_warp else scene
-        return replace(inputs, images=images, scene=scene)
 
     def _image_tokens(self, tokens: Tensor, inputs: Inputs) -> Tensor:
         if self.decoder is None and inputs.instruction_code is not None:  # as the decoder weights its own tokens
