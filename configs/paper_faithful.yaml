@@ -9,6 +9,7 @@ policy:
   clutter: false
   wrist_dropout: 0
   scene_warp: 0
+  raise_paths: false
   gripper_pose: false
   restage_shift: 0
   restage_lift: 0

@@ -83,7 +83,7 @@ def warp(centers, path):
 
 
 @pytest.mark.parametrize(
-    ("end", "moved"), [([0.1, 0.05, -0.03], True), ([0, 0, -0.05], False), ([0.1, 0, 0.04], False)]
+    ("end", "moved"), [([0.1, 0.05, -0.03], True), ([0.02, 0, -0.05], False), ([0.1, 0, 0.04], False)]
 )
 def test_what_a_path_leads_to_rises_as_far_as_the_path_does(end, moved):
     centers = torch.rand(200, 40, 3) * torch.tensor([0.6, 0.6, 0]) - torch.tensor([0.3, 0.3, 0.1])
@@ -91,8 +91,9 @@ def test_what_a_path_leads_to_rises_as_far_as_the_path_does(end, moved):
     warped, rise = warp(centers, torch.linspace(0.125, 1, 8)[:, None] * torch.tensor(end).expand(200, 1, 3))
     held, target = (warped - centers)[:, :2, 2].T
     torch.testing.assert_close(target - held, rise[:, -1], atol=0.002, rtol=0)
-    assert (rise[:, -1].std() > 0.02) == moved
-    assert (rise.abs().diff() >= 0).all()
+    assert (rise[:, -1].max() > 0.06) == moved
+    assert (rise[:, -1] == 0).float().mean() > 0.4
+    assert (rise.diff() >= 0).all()
 
 
 def test_the_warp_keeps_what_is_at_the_gripper_and_the_bearing_of_the_rest():
@@ -100,7 +101,7 @@ def test_the_warp_keeps_what_is_at_the_gripper_and_the_bearing_of_the_rest():
     centers[:, 0], centers[:, 1] = torch.tensor([[0.01, 0.01, 0.05], [0.2, 0.1, 0.05]])
     warped, _ = warp(centers, None)
     drift = warped[:, :1] - centers[:, :1]
-    assert (drift.std((0, 1)) < 0.012).all()
+    assert (drift.std((0, 1)) < torch.tensor([0.01, 0.01, 0.03])).all()
     warped = warped - drift
     torch.testing.assert_close(warped[..., 0] / warped[..., 1], centers[..., 0] / centers[..., 1], atol=1e-4, rtol=0)
     assert 0.02 < warped[:, 1, 2].std() < 0.06

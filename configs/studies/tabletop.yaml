@@ -1,4 +1,4 @@
-# Everything on docs/study.md. It takes about five hours of one core; --only chooses tables by title.
+# Everything on docs/study.md. It takes about six hours of one core; --only chooses tables by title.
 # lerobot-vista study --config_path=configs/studies/tabletop.yaml
 collect: --episodes=50
 train: --num_workers=0 --trackio.enable=false
@@ -21,6 +21,7 @@ methods:
     train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000
   three_cameras:
     train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000 --policy.scene=images --policy.tower_size=96
+  level_paths: {like: vistavla, train: --policy.raise_paths=false}
   paper_form:
     like: vistavla
     train: >-
@@ -66,11 +67,11 @@ methods:
 
 tables:
   - title: Seven tasks
-    methods: [three_cameras, vistavla]
+    methods: [three_cameras, vistavla, level_paths]
     tasks: [place_sponge, organize_sponge, stack_boxes, stack_bowls, place_plate, throw_trash, wand_and_cup]
-  - {title: Cameras moved, variation: camera, methods: &both [three_cameras, vistavla], tasks: &sponges [place_sponge, organize_sponge]}
-  - {title: On a riser, variation: height, methods: *both, tasks: *sponges}
-  - {title: Outside the trained area, variation: position, methods: *both, tasks: *sponges}
+  - {title: Cameras moved, variation: camera, methods: &three [three_cameras, vistavla, level_paths], tasks: &sponges [place_sponge, organize_sponge]}
+  - {title: On a riser, variation: height, methods: *three, tasks: *sponges}
+  - {title: Outside the trained area, variation: position, methods: *three, tasks: *sponges}
   - title: The paper's form and ACT
     methods: [vistavla, paper_form, act]
     tasks: [place_sponge, stack_boxes]

@@ -14,10 +14,12 @@ _KEPT_RADIUS, _RAMP = 0.03, 0.02  # metres around the gripper, seen from above
 _STRETCH_FROM, _STRETCH = 0.08, (-0.16, 0.64)  # metres; shares of the distance beyond that
 _WAVE_NUMBER = 10.0  # radians a metre
 _TABLE_THICKNESS = 0.008  # metres above the lower quartile of heights
-_DRIFT = (0.15, 0.15, 0.2)  # of all tokens together, as shares of the warp's height
+_DRIFT = (0.15, 0.15, 0.5)  # of all tokens together, as shares of the warp's height
 
-_END_RADIUS, _END_LIFT = 0.05, (-0.36, 1.2)  # metres around a path's end; shares of the warp's height
-_TRAVEL, _CLIMB = 0.025, 0.01  # metres
+_END_RADIUS, _END_LIFT = 0.05, 1.4  # metres around a path's end; the most, as a share of the warp's height
+_ARRIVED, _TRAVEL = 0.03, 0.03  # metres sideways: no lift within the first, and all of it this much farther
+_CLIMB = 0.01  # metres
+_LIFTED_SHARE = 0.5  # of paths
 _HELD_HEIGHTS = (-0.02, 0.03)  # metres over the gripper; the arm is above these
 _RISE_RATE = 4.0  # a path does most of its rising early, before it comes near
 
@@ -31,12 +33,14 @@ def augmented(inputs: Inputs, settings: VLASettings, path: Tensor | None) -> tup
     images, scene, gripper, rise = inputs.images, inputs.scene, inputs.base_from_gripper, None
     if images is not None and settings.clutter:
         images = tint_backgrounds(images)
-    if images is not None and scene is not None and settings.fusion == "tokens" and settings.wrist_dropout:
+    as_tokens = scene is not None and settings.fusion == "tokens"
+    if images is not None and as_tokens and settings.wrist_dropout:
         images = images.masked_fill(torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout, 0.5)
     if scene is not None and gripper is not None and settings.scene == "gaussians":
         if settings.clutter and settings.token_colors:
             scene = with_clutter(scene, gripper)
         if settings.scene_warp:
+            path = path if settings.raise_paths and as_tokens else None  # scene images would belie a raised path
             scene, rise = warp_surroundings(scene, gripper, settings.scene_warp, path)
     return replace(inputs, images=images, scene=scene), rise
 
@@ -73,9 +77,13 @@ def warp_surroundings(
 
 
 def _end_lift(end: Tensor) -> Tensor:
-    """(B, 1) for paths that end (B, 1, 3) from the gripper. A gripper that has arrived, or climbs, keeps its path."""
-    travelling = (end[..., :2].norm(dim=-1) / _TRAVEL).clamp(max=1) * (end[..., 2] < _CLIMB)
-    return travelling * torch.empty_like(travelling).uniform_(*_END_LIFT)
+    """(B, 1) for paths that end (B, 1, 3) from the gripper. A gripper that has arrived, or climbs, keeps its path.
+
+    So do half of the others: a policy that is unsure of a height would otherwise learn to hover.
+    """
+    travelling = ((end[..., :2].norm(dim=-1) - _ARRIVED) / _TRAVEL).clamp(0, 1) * (end[..., 2] < _CLIMB)
+    chance, share = torch.rand(2, len(end), 1, device=end.device)
+    return travelling * (chance < _LIFTED_SHARE) * share * _END_LIFT
 
 
 def with_clutter(tokens: Tokens, base_from_gripper: Tensor) -> Tokens:

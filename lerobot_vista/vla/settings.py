@@ -62,8 +62,9 @@ class VLASettings(GeometrySettings):
     # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
     wrist_dropout: float = UNSET
     # About how far, in metres, training raises and lowers the tokens that are away from the gripper; 0 turns that off.
-    # With gripper_frame, the demonstrated path rises with those that it leads to.
     scene_warp: float = 0.05
+    # Whether it also raises demonstrated paths with what they lead to. That needs gripper_frame and the tokens route.
+    raise_paths: bool = True
     # Whether training tints the background, and adds made-up things to tokens that have colours.
     clutter: bool = UNSET
     # Whether the policy sees and moves in the gripper's frame alone, knowing neither its joints nor where it is. The
