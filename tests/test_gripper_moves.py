@@ -85,15 +85,15 @@ def warp(centers, path):
 @pytest.mark.parametrize(
     ("end", "moved"), [([0.1, 0.05, -0.03], True), ([0.02, 0, -0.05], False), ([0.1, 0, 0.04], False)]
 )
-def test_what_a_path_leads_to_rises_as_far_as_the_path_does(end, moved):
+def test_what_a_path_leads_to_rises_or_sinks_as_far_as_the_path_does(end, moved):
     centers = torch.rand(200, 40, 3) * torch.tensor([0.6, 0.6, 0]) - torch.tensor([0.3, 0.3, 0.1])
     centers[:, 0], centers[:, 1] = torch.tensor([[0, 0, 0], [*end[:2], -0.06]])  # a held thing, and the target
     warped, rise = warp(centers, torch.linspace(0.125, 1, 8)[:, None] * torch.tensor(end).expand(200, 1, 3))
     held, target = (warped - centers)[:, :2, 2].T
     torch.testing.assert_close(target - held, rise[:, -1], atol=0.002, rtol=0)
-    assert (rise[:, -1].max() > 0.06) == moved
-    assert (rise[:, -1] == 0).float().mean() > 0.4
-    assert (rise.diff() >= 0).all()
+    assert (rise[:, -1].max() > 0.06) == (rise[:, -1].min() < -0.04) == moved
+    assert (rise[:, -1] == 0).float().mean() > 0.1
+    assert (rise.abs().diff() >= 0).all()
 
 
 def test_the_warp_keeps_what_is_at_the_gripper_and_the_bearing_of_the_rest():

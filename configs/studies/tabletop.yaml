@@ -23,7 +23,7 @@ methods:
     train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000 --policy.scene=images --policy.tower_size=96
   level_paths: {like: vistavla, train: --policy.raise_paths=false}
   paper_form:
-    like: vistavla
+    like: level_paths
     train: >-
       --policy.token_centers=false --policy.token_language=false --policy.token_colors=false --policy.clutter=false
       --policy.scene_warp=0 --policy.gripper_pose=false --policy.merge_locality=0 --policy.merge_window=0
@@ -36,8 +36,8 @@ methods:
       --policy.n_encoder_layers=2 --policy.use_vae=false --policy.optimizer_lr=3e-4 --policy.optimizer_lr_backbone=3e-4
       --accelerator.mixed_precision=bf16 --batch_size=8 --steps=1000
 
-  # The ablations have fewer steps.
-  full: {like: vistavla, train: --steps=750}
+  # The ablations have fewer steps, and level paths, since several of them cannot have others.
+  full: {like: level_paths, train: --steps=750}
   full_seed_2: {like: full, train: --seed=2}
   joint_actions: {like: full, train: --policy.gripper_frame=false}
   joint_actions_seed_2: {like: joint_actions, train: --seed=2}
@@ -67,13 +67,14 @@ methods:
 
 tables:
   - title: Seven tasks
-    methods: [three_cameras, vistavla, level_paths]
+    methods: [three_cameras, vistavla]
     tasks: [place_sponge, organize_sponge, stack_boxes, stack_bowls, place_plate, throw_trash, wand_and_cup]
-  - {title: Cameras moved, variation: camera, methods: &three [three_cameras, vistavla, level_paths], tasks: &sponges [place_sponge, organize_sponge]}
-  - {title: On a riser, variation: height, methods: *three, tasks: *sponges}
-  - {title: Outside the trained area, variation: position, methods: *three, tasks: *sponges}
+  - {title: Cameras moved, variation: camera, methods: &pair [three_cameras, vistavla], tasks: &sponges [place_sponge, organize_sponge]}
+  - {title: On a riser, variation: height, methods: *pair, tasks: *sponges}
+  - {title: Outside the trained area, variation: position, methods: *pair, tasks: *sponges}
+  - {title: Level paths on a riser, variation: height, methods: [vistavla, level_paths], tasks: [organize_sponge]}
   - title: The paper's form and ACT
-    methods: [vistavla, paper_form, act]
+    methods: [level_paths, paper_form, act]
     tasks: [place_sponge, stack_boxes]
   - title: Ablations
     tasks: [place_sponge]

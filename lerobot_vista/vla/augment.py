@@ -16,10 +16,11 @@ _WAVE_NUMBER = 10.0  # radians a metre
 _TABLE_THICKNESS = 0.008  # metres above the lower quartile of heights
 _DRIFT = (0.15, 0.15, 0.5)  # of all tokens together, as shares of the warp's height
 
-_END_RADIUS, _END_LIFT = 0.05, 1.4  # metres around a path's end; the most, as a share of the warp's height
+_END_RADIUS = 0.05  # metres around a path's end
+_END_LIFT, _END_DROP = 1.4, 1.0  # the most, as shares of the warp's height
 _ARRIVED, _TRAVEL = 0.03, 0.03  # metres sideways: no lift within the first, and all of it this much farther
 _CLIMB = 0.01  # metres
-_LIFTED_SHARE = 0.5  # of paths
+_LIFTED_SHARE, _DROPPED_SHARE = 0.5, 0.3  # of paths
 _HELD_HEIGHTS = (-0.02, 0.03)  # metres over the gripper; the arm is above these
 _RISE_RATE = 4.0  # a path does most of its rising early, before it comes near
 
@@ -79,11 +80,11 @@ def warp_surroundings(
 def _end_lift(end: Tensor) -> Tensor:
     """(B, 1) for paths that end (B, 1, 3) from the gripper. A gripper that has arrived, or climbs, keeps its path.
 
-    So do half of the others: a policy that is unsure of a height would otherwise learn to hover.
+    Of the others some rise and some sink: if they only rose, a policy that is unsure of a height would learn to hover.
     """
     travelling = ((end[..., :2].norm(dim=-1) - _ARRIVED) / _TRAVEL).clamp(0, 1) * (end[..., 2] < _CLIMB)
     chance, share = torch.rand(2, len(end), 1, device=end.device)
-    return travelling * (chance < _LIFTED_SHARE) * share * _END_LIFT
+    return travelling * ((chance < _LIFTED_SHARE) * _END_LIFT - (chance > 1 - _DROPPED_SHARE) * _END_DROP) * share
 
 
 def with_clutter(tokens: Tokens, base_from_gripper: Tensor) -> Tokens:

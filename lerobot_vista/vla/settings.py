@@ -63,7 +63,7 @@ class VLASettings(GeometrySettings):
     wrist_dropout: float = UNSET
     # About how far, in metres, training raises and lowers the tokens that are away from the gripper; 0 turns that off.
     scene_warp: float = 0.05
-    # Whether it also raises demonstrated paths with what they lead to. That needs gripper_frame and the tokens route.
+    # Whether demonstrated paths rise and sink with what they lead to. That needs gripper_frame and the tokens route.
     raise_paths: bool = True
     # Whether training tints the background, and adds made-up things to tokens that have colours.
     clutter: bool = UNSET
