@@ -26,6 +26,7 @@ def host(request, plain_dataset, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lerobot.policies.groot.processor_groot._build_n1_7_processor", tiny_hosts.qwen_processor)
+        tiny_hosts.shallow_tower(patch)
         yield getattr(tiny_hosts, request.param)(plain_dataset, folder)
     shutil.rmtree(folder)
 

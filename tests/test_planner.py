@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 import torch
 from helpers import command
+from tiny_hosts import shallow_tower
 from torch.overrides import TorchFunctionMode
 
 from lerobot_vista import VistaVLAConfig
@@ -120,7 +121,8 @@ def bench(capsys, *flags):
     return json.loads(capsys.readouterr().out)
 
 
-def test_bench_times_a_preset_beside_smolvla(capsys):
+def test_bench_times_a_preset_beside_smolvla(capsys, monkeypatch):
+    shallow_tower(monkeypatch)
     report = bench(capsys, "--preset=nano", "--precision=[float32,int8]", "--device=cpu")
     assert {"SmolVLA", "plan, float32", "plan, int8", "queued tick"} <= report["plan"].keys()
     assert (len(report["stages"]), len(report["merge"]), len(report["render"]), len(report["train"])) == (7, 3, 2, 4)

@@ -23,6 +23,19 @@ def smolvla(dataset, folder):
     return train(dataset, folder / "run", *SMOLVLA, *CHUNKS)
 
 
+def shallow_tower(patch):
+    """Keep the first two of SmolVLM2's twelve vision layers, which take most of SmolVLA's time on a CPU."""
+    from transformers.models.smolvlm.modeling_smolvlm import SmolVLMEncoder
+
+    build = SmolVLMEncoder.__init__
+
+    def shallow(encoder, config):
+        build(encoder, config)
+        del encoder.layers[2:]
+
+    patch.setattr(SmolVLMEncoder, "__init__", shallow)
+
+
 def groot(dataset, folder):
     from lerobot.policies.groot.groot_n1_7 import GR00TN17, GR00TN17Config
     from transformers import Qwen3VLConfig
