@@ -1,4 +1,4 @@
-# Everything on docs/study.md. It takes about six hours of one core; --only chooses tables by title.
+# Everything on docs/study.md. It takes about six hours of one Zen 5 core; --only chooses tables by title.
 # lerobot-vista study --config_path=configs/studies/tabletop.yaml
 collect: --episodes=50
 train: --num_workers=0 --trackio.enable=false
@@ -22,6 +22,8 @@ methods:
   three_cameras:
     train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000 --policy.scene=images --policy.tower_size=96
   level_paths: {like: vistavla, train: --policy.raise_paths=false}
+  vistavla_seed_2: {like: vistavla, train: --seed=2}
+  level_paths_seed_2: {like: level_paths, train: --seed=2}
   paper_form:
     like: level_paths
     train: >-
@@ -72,7 +74,10 @@ tables:
   - {title: Cameras moved, variation: camera, methods: &pair [three_cameras, vistavla], tasks: &sponges [place_sponge, organize_sponge]}
   - {title: On a riser, variation: height, methods: *pair, tasks: *sponges}
   - {title: Outside the trained area, variation: position, methods: *pair, tasks: *sponges}
-  - {title: Level paths on a riser, variation: height, methods: [vistavla, level_paths], tasks: [organize_sponge]}
+  - title: Level paths on a riser
+    variation: height
+    methods: [vistavla, level_paths, vistavla_seed_2, level_paths_seed_2]
+    tasks: [organize_sponge]
   - title: The paper's form and ACT
     methods: [level_paths, paper_form, act]
     tasks: [place_sponge, stack_boxes]
