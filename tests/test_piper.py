@@ -2,6 +2,7 @@
 
 import threading
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -172,8 +173,22 @@ def test_release_parks_slowly_before_it_cuts_the_power(table, monkeypatch):
         command("lerobot-vista", *flags)
     monkeypatch.setattr("builtins.input", lambda _: "yes")
     with witnessed(table, max_speed=40) as poses:
+        advance = table.arm.advance
+
+        def advance_until_released(seconds):
+            was_enabled = table.arm.enabled
+            advance(seconds)
+            if was_enabled and not table.arm.enabled:  # the model has no rests to lie on
+                table.arm.advance = lambda _: poses.append(poses[-1])
+
+        def simulated_sleep(seconds):
+            """A simulator that lags the wall clock would take several steps for one."""
+            count = len(poses) + round(seconds / 0.01)
+            while len(poses) < count:
+                time.sleep(0.002)
+
+        table.arm.advance = advance_until_released
+        monkeypatch.setattr("lerobot_vista.piper.arm.time", Mock(wraps=time, sleep=simulated_sleep))
         command("lerobot-vista", *flags)
-        poses_at_release = len(poses)
-        table.arm.advance = lambda _: poses.append(poses[poses_at_release - 1])  # the model has no rests to lie on
     assert not table.arm.enabled
-    assert abs(poses[poses_at_release - 1][:3]).max() < 3
+    assert abs(poses[-1][:3]).max() < 3
