@@ -33,6 +33,13 @@ def later(seconds, action):
     threading.Timer(seconds, action).start()
 
 
+def simulated_sleep(poses, seconds):
+    """Wait until that much simulated time has been `witnessed`."""
+    count = len(poses) + round(seconds / 0.01)
+    while len(poses) < count:
+        time.sleep(0.002)
+
+
 @contextmanager
 def witnessed(table, max_speed=120):
     """Gives the joints at every simulated 10 ms. The arm must end at rest, and never fall or jump."""
@@ -40,9 +47,7 @@ def witnessed(table, max_speed=120):
     table.arm.advance = lambda seconds: (advance(seconds), poses.append(table.world.state[:6]))
     try:
         yield poses
-        count = len(poses)
-        while len(poses) < count + 60:
-            time.sleep(0.05)
+        simulated_sleep(poses, 0.6)
     finally:
         table.arm.advance = advance
     path = np.array(poses)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from helpers import command
 from hypothesis import given
 from hypothesis import strategies as st
-from piper_helpers import piper, witnessed
+from piper_helpers import piper, simulated_sleep, witnessed
 
 from lerobot_vista.piper import frames
 from lerobot_vista.piper.config_leader import VistaPiperLeaderConfig
@@ -181,14 +182,9 @@ def test_release_parks_slowly_before_it_cuts_the_power(table, monkeypatch):
             if was_enabled and not table.arm.enabled:  # the model has no rests to lie on
                 table.arm.advance = lambda _: poses.append(poses[-1])
 
-        def simulated_sleep(seconds):
-            """A simulator that lags the wall clock would take several steps for one."""
-            count = len(poses) + round(seconds / 0.01)
-            while len(poses) < count:
-                time.sleep(0.002)
-
         table.arm.advance = advance_until_released
-        monkeypatch.setattr("lerobot_vista.piper.arm.time", Mock(wraps=time, sleep=simulated_sleep))
+        # A simulator that lags the wall clock would take several steps for one.
+        monkeypatch.setattr("lerobot_vista.piper.arm.time", Mock(wraps=time, sleep=partial(simulated_sleep, poses)))
         command("lerobot-vista", *flags)
     assert not table.arm.enabled
     assert abs(poses[-1][:3]).max() < 3
