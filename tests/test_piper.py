@@ -3,7 +3,7 @@
 import threading
 import time
 from functools import partial
-from unittest.mock import Mock
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -183,8 +183,9 @@ def test_release_parks_slowly_before_it_cuts_the_power(table, monkeypatch):
                 table.arm.advance = lambda _: poses.append(poses[-1])
 
         table.arm.advance = advance_until_released
-        # A simulator that lags the wall clock would take several steps for one.
-        monkeypatch.setattr("lerobot_vista.piper.arm.time", Mock(wraps=time, sleep=partial(simulated_sleep, poses)))
+        # Speed is measured in simulated time, which a stall parts from the wall clock, so the driver keeps it too.
+        clock = SimpleNamespace(sleep=partial(simulated_sleep, poses), monotonic=lambda: len(poses) * 0.01)
+        monkeypatch.setattr("lerobot_vista.piper.arm.time", clock)
         command("lerobot-vista", *flags)
     assert not table.arm.enabled
     assert abs(poses[-1][:3]).max() < 3
