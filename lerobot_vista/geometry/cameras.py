@@ -68,10 +68,10 @@ class Cameras:
     def resized(self, size: Size) -> "Cameras":
         return Cameras(resize_intrinsics(self.intrinsics, self.size, size), self.base_from_camera, size)
 
-    def rays(self) -> Tensor:
-        """(..., H*W, 3): for each pixel, the base-frame step that gains one metre of depth."""
+    def rays(self, stride: int = 1) -> Tensor:
+        """(..., H*W, 3): for each pixel, or one in `stride`, the base-frame step that gains one metre of depth."""
         height, width = (torch.arange(n, device=self.intrinsics.device) for n in self.size)
-        pixels = torch.stack(torch.meshgrid(width, height, indexing="xy"), -1).flatten(0, 1)
+        pixels = torch.stack(torch.meshgrid(width, height, indexing="xy"), -1).flatten(0, 1)[::stride]
         plane = (pixels - self.intrinsics[..., None, :2, 2]) / self.focal_lengths[..., None, :]
         return matvec(self.base_from_camera[..., :3, :3], torch.cat([plane, torch.ones_like(plane[..., :1])], -1))
 

@@ -6,6 +6,7 @@ on the table: a plane near the base's z = 0, which the robust losses let objects
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
@@ -58,29 +59,32 @@ class Scene:
             gaussian_blur(gray, [7, 7], [1.2, 1.2]), 0 * gray if views.depth is None else views.depth.double(), cameras
         )
 
-    @property
+    @cached_property
     def measures_depth(self) -> bool:
         return bool(self.depth.any())
 
-    def surface(self, view: int) -> Tensor:
-        """A camera's depth (frames, H, W): measured, or the table's."""
+    def surface(self, view: int, stride: int = 1) -> tuple[Tensor, Tensor]:
+        """A camera's depths (frames, pixels), measured or the table's, and their points (frames, pixels, 3)."""
+        cameras = self.cameras[:, view]
+        origins, rays = cameras.positions[:, None], cameras.rays(stride)
         if self.measures_depth:
-            return self.depth[:, view]
-        cameras, normal = self.cameras[:, view], self.gray.new_tensor([-self.table[0], -self.table[1], 1])
-        depth = (self.table[2] - cameras.positions @ normal)[:, None] / (cameras.rays() @ normal)
-        return depth.nan_to_num(0, 0, 0).clamp(min=0).unflatten(1, cameras.size)
+            depth = self.depth[:, view].flatten(1)[:, ::stride]
+        else:
+            normal = rays.new_tensor([-self.table[0], -self.table[1], 1])
+            depth = ((self.table[2] - origins @ normal) / (rays @ normal)).nan_to_num(0, 0, 0).clamp(min=0)
+        return depth, origins + rays * depth[..., None]
 
     def pairs(self, view: int | None = None) -> Iterator[tuple[int, int]]:
         """Ordered pairs of cameras, or those with `view` in them."""
         return (pair for pair in permutations(range(self.gray.shape[1]), 2) if view is None or view in pair)
 
     def transfer(self, own: int, other: int, stride: int = _STRIDE) -> Transfer:
-        depth = self.surface(own)
-        pixels, expected = self.cameras[:, other].project(self.cameras[:, own].unproject(depth)[:, ::stride])
+        depth, points = self.surface(own, stride)
+        pixels, expected = self.cameras[:, other].project(points)
         grid = (pixels / (pixels.new_tensor(self.cameras.size[::-1]) - 1) * 2 - 1)[:, None]
         maps = torch.stack([self.gray[:, other], self.depth[:, other], self.depth[:, other] > 0], 1)
         gray, measured, solid = F.grid_sample(maps, grid, padding_mode="border", align_corners=True)[:, :, 0].unbind(1)
-        known = depth.flatten(1)[:, ::stride] > 0
+        known = depth > 0
         gap = torch.where(solid > 0.999, measured / expected.clamp(min=1e-6) - 1, 0)
         return Transfer(
             known & (grid[:, 0].abs() < 1).all(-1), known, self.gray[:, own].flatten(1)[:, ::stride], gray, gap
@@ -129,9 +133,8 @@ class Scene:
             return torch.cat(parts).numpy()
 
         changes, free = np.zeros(9), np.array([view is not None] * 6 + [not self.measures_depth] * 3)
-        for _ in range(
-            2 * free.any()
-        ):  # which pixels count is settled before each pass, so the cost is smooth within it
+        # Which pixels count is settled before each pass, so the cost is smooth within it.
+        for _ in range(2 * free.any()):
             transfers = {
                 pair: moved(changes).transfer(*pair) for pair in self.pairs(view if self.measures_depth else None)
             }

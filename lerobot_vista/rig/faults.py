@@ -112,7 +112,7 @@ def _bumped(scene: Scene, names: Sequence[str]) -> str | None:
             f"Cameras {strangers} agree with no other. Calibrate again; or, if the table is bare and there is no "
             "depth, lay a patterned sheet on it and check again."
         )
-    depths = torch.cat([fit.surface(index) for index in range(len(names))])
+    depths = torch.cat([fit.surface(index)[0] for index in range(len(names))])
     scale = max(depths[depths > 0].median().item() / _TABLETOP_RANGE, 1)
     turn, shift = np.degrees(np.linalg.norm(move[:3])), np.linalg.norm(move[3:])
     # Depth noise, and with it the least shift that can be told, grows with the square of range.
