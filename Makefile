@@ -23,7 +23,7 @@ lint: setup
 
 # Two workers with one thread each, so that the tests of the arm, which run in real time, have a core to themselves.
 test: lint .venv/libero
-	OMP_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	OMP_NUM_THREADS=1 LP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 # The LIBERO tests on every scene type and all 80 tasks.
 libero-checks: .venv/libero

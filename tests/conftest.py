@@ -1,7 +1,9 @@
 import gc
+from functools import cache
 
 import pytest
 import torch
+from draccus.wrappers import docstring
 from helpers import TINY_VLA, command, train
 from hypothesis import settings
 from lerobot.datasets import LeRobotDataset
@@ -11,6 +13,16 @@ from lerobot_vista.piper.simulated_table import simulated_table
 
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
+
+# For every command, draccus would search the source for each option's help text again, which takes most of a second.
+docstring.get_attribute_docstring = cache(docstring.get_attribute_docstring)
+
+FEW_LONG_TESTS = ("test_presets.py", "test_examples.py", "test_install.py", "test_workflow.py", "test_libero.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Those files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.name not in FEW_LONG_TESTS)
 
 
 @pytest.fixture(autouse=True)
