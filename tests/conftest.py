@@ -17,12 +17,12 @@ settings.load_profile("quick")
 # For every command, draccus would search the source for each option's help text again, which takes most of a second.
 docstring.get_attribute_docstring = cache(docstring.get_attribute_docstring)
 
-FEW_LONG_TESTS = ("test_presets.py", "test_examples.py", "test_install.py", "test_workflow.py", "test_libero.py")
+SLOW_FILES = {f"test_{name}.py" for name in ("examples", "install", "presets", "study", "training", "workflow")}
 
 
 def pytest_collection_modifyitems(items):
-    """Those files go first, so that the workers end together."""
-    items.sort(key=lambda item: item.path.name not in FEW_LONG_TESTS)
+    """Slow files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.name not in SLOW_FILES)
 
 
 @pytest.fixture(autouse=True)
