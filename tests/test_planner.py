@@ -15,7 +15,7 @@ from lerobot_vista import VistaVLAConfig
 from lerobot_vista.analysis.workloads import preset_workload
 from lerobot_vista.data import keys
 from lerobot_vista.field import GaussianField
-from lerobot_vista.field.fast_linear import Int8Linear, packed
+from lerobot_vista.field.fast_linear import Int8Linear, packed, quantized
 from lerobot_vista.geometry import Views
 from lerobot_vista.vla import VLA, Inputs
 from lerobot_vista.vla.planner import Planner, as_tensors
@@ -63,8 +63,15 @@ def test_the_fast_linear_layers_match_the_plain_one(bias):
     inputs[0, 0] *= 1000  # language models have such tokens, which must not cost the others their precision
     inputs[0, 1] = 0
     expected = layer(inputs)
-    for fast, tolerance in ((packed(layer), 1e-5), (Int8Linear(layer), 0.02)):
+    for fast, tolerance in ((packed(layer), 1e-5), (Int8Linear(layer), 0.02), (quantized(layer), 0.02)):
         assert ((fast(inputs) - expected).norm(dim=-1) <= tolerance * expected.norm(dim=-1)).all()
+
+
+@torch.no_grad()
+def test_int8_does_not_overflow_on_the_largest_weights_and_inputs():
+    layer, inputs = torch.nn.Linear(300, 260), torch.randn(7, 300).sign()
+    layer.weight.sign_()
+    torch.testing.assert_close(quantized(layer)(inputs), layer(inputs))
 
 
 def test_a_graph_sees_one_shape_for_every_instruction_and_gives_the_same_actions():

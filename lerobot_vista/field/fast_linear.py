@@ -28,32 +28,58 @@ class PackedLinear(nn.Module):
 class Int8Linear(nn.Module):
     """PyTorch's int8 product, with a scale for each output channel and a fresh one for each token."""
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, largest_weight: int = 127) -> None:
         super().__init__()
-        self._weight, scales = _quantize(layer.weight.detach())
+        self._weight, scales = _quantize(layer.weight.detach(), largest_weight)
         self._scales = scales[:, 0]
         self._bias = None if layer.bias is None else layer.bias.detach()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        tokens, scales = _quantize(inputs.flatten(0, -2))
-        outputs = torch._int_mm(tokens, self._weight.T).float().mul_(scales).mul_(self._scales)
+        tokens, scales = _quantize(inputs.flatten(0, -2), 127)
+        outputs = self._product(tokens).mul_(scales).mul_(self._scales)
         return (outputs if self._bias is None else outputs.add_(self._bias)).unflatten(0, inputs.shape[:-1])
 
+    def _product(self, tokens: Tensor) -> Tensor:
+        return torch._int_mm(tokens, self._weight.T).float()
 
-def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12).div_(127)
+
+class Avx2Int8Linear(Int8Linear):
+    """The same through oneDNN, for x86 without AVX-512 VNNI, where PyTorch's product is a plain loop.
+
+    There oneDNN adds pairs of products in 16 bits, which weights beyond 64 would overflow.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__(layer, largest_weight=64)
+        self._weight = torch.ops.onednn.qlinear_prepack(self._weight, None)
+        self._unscaled = torch.ones_like(self._scales), torch.zeros_like(self._scales, dtype=torch.long)
+
+    def _product(self, tokens: Tensor) -> Tensor:
+        unsigned = tokens.view(torch.uint8) ^ 128  # adds 128, the zero point below
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, self._weight, *self._unscaled, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+
+def _quantize(rows: Tensor, largest: int) -> tuple[Tensor, Tensor]:
+    scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12).div_(largest)
     return (rows / scales).round_().to(torch.int8), scales
+
+
+def _has_onednn_on_x86() -> bool:
+    return torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available()
 
 
 def packed(layer: nn.Linear) -> nn.Module:
     """A `PackedLinear` where that helps; otherwise the layer itself."""
-    on_x86 = layer.weight.is_cpu and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    helps = on_x86 and torch.backends.mkldnn.is_available() and layer.weight.numel() >= _MIN_PACKED_WEIGHTS
+    helps = layer.weight.is_cpu and _has_onednn_on_x86() and layer.weight.numel() >= _MIN_PACKED_WEIGHTS
     return PackedLinear(layer) if helps else layer
 
 
 def quantized(layer: nn.Linear) -> nn.Module:
-    return Int8Linear(layer) if min(layer.weight.shape) >= _MIN_INT8_SIDE else layer
+    if min(layer.weight.shape) < _MIN_INT8_SIDE:
+        return layer
+    return Avx2Int8Linear(layer) if _has_onednn_on_x86() and not torch.cpu._is_vnni_supported() else Int8Linear(layer)
 
 
 def replace_linears(network: nn.Module, replacement: Callable[[nn.Linear], nn.Module]) -> None:
