@@ -1,9 +1,8 @@
 """The error and time of `check --repair`, after bumps of up to 5 cm and 10 degrees and under new light and objects.
 
-    python examples/setup/repairs.py FIRST_SEED RIGS [motion]
+    python examples/setup/repairs.py FIRST_SEED RIGS [plain]
 
-Without `motion`, a repair that asks for it is only counted. With it, both fixed cameras are bumped over a
-plain table.
+With `plain`, both fixed cameras are bumped over a plain table. A motion's 13 s are not in the times.
 """
 
 import sys
@@ -37,11 +36,11 @@ def filmed(room: Room) -> Film:
     return film
 
 
-def main(first_seed: int, rigs: int, may_move: bool) -> None:
+def main(first_seed: int, rigs: int, is_plain: bool) -> None:
     results = defaultdict(list)
-    cases = {BOTH: CASES[BOTH]} if may_move else CASES
+    cases = {BOTH: CASES[BOTH]} if is_plain else CASES
     for seed in range(first_seed, first_seed + rigs):
-        surface = "plain" if may_move else surface_of(seed)
+        surface = "plain" if is_plain else surface_of(seed)
         with closing(Room(seed, surface)) as room:
             references = room.references()
             for case, (names, metres, degrees) in cases.items():
@@ -56,7 +55,7 @@ def main(first_seed: int, rigs: int, may_move: bool) -> None:
                 repair = repair_from_views(room.rig, references, looks)
                 seconds = time.process_time() - start
                 way = "motion" if repair.doubtful else "views"
-                if repair.doubtful and may_move:
+                if repair.doubtful:
                     film = filmed(room)
                     start = time.process_time()
                     repair = repair_from_motion(repair, film)
@@ -82,4 +81,4 @@ def main(first_seed: int, rigs: int, may_move: bool) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), "motion" in sys.argv[3:])
+    main(int(sys.argv[1]), int(sys.argv[2]), "plain" in sys.argv[3:])

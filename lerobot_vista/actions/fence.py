@@ -59,11 +59,12 @@ class Fence:
         arms: Sequence[Arm],
         state_names: Sequence[str],
         action_names: Sequence[str],
+        slows: bool = True,
     ) -> None:
         lowest, highest = torch.tensor(corners)
         depths = torch.tensor(hand_depths or [math.inf] * HAND_POINTS)
         self._limits = torch.cat([highest, -lowest, depths - lowest[2]])  # of `extents`
-        self._knows_hand = hand_depths is not None  # and so how near it is to the fence
+        self._slows = slows  # the steps that end near it
         self.arms = arms
         self._state_names = state_names
         self._action_names = action_names
@@ -95,7 +96,7 @@ class Fence:
         present = reached[:, 0, 0]
         limits = present.where(present > self._limits + _PULL_BACK, self._limits)
         excess = reached - limits[:, None, None]
-        longest_steps = _longest_steps(excess) if self._knows_hand else torch.full_like(targets[..., :1], math.inf)
+        longest_steps = _longest_steps(excess) if self._slows else torch.full_like(targets[..., :1], math.inf)
         if (excess <= _ROUNDING).all() and ((targets - previous).abs() <= longest_steps).all():
             return targets
 

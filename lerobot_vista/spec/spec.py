@@ -177,7 +177,9 @@ class ActingSpec(Spec):
         if bounds.fence is None:
             return None
         arms = [read_arm(entry) for entry in ([self.run.rig_arm] if self.run.rig_arm else bounds.fence_arms)]
-        return Fence(bounds.fence, bounds.hand_depths, arms, robot.state_names, robot.action_names)
+        # Away from a robot, a checkpoint of format 1 gives the very actions that it always did.
+        slows = bounds.hand_depths is not None or self.run.on_robot
+        return Fence(bounds.fence, bounds.hand_depths, arms, robot.state_names, robot.action_names, slows)
 
     @cached_property
     def pacing(self) -> Pacing:

@@ -89,7 +89,7 @@ def calibrate_recording(
         else:
             placements[name] = _place(timeline, size, lens, own, on_arm, trust_wrists)
     fixed = [name for name, by_arm in placements.items() if by_arm[0].camera.mount == TABLE]
-    if not fixed:
+    if not fixed and (before is None or not placements):
         raise ValueError(
             f"None of the cameras {list(cameras)} is a fixed one that sees the arm move, and the Gaussians need one. "
             "Record with such a camera, or train with --policy.scene=images, which needs no calibration."

@@ -24,6 +24,9 @@ _HARMLESS = 0.008  # metres, at the base and at the workspace
 _WORKSPACE = 0.3  # metres from the base
 _CONVINCING = 0.5  # of the edges
 _BETTER = 1.5
+_LEAD = 0.3  # of the edges; a shadow or a changed light lets some fit elsewhere
+_ABSENT = 0.16  # of the edges, which chance finds anywhere
+_EDGES_OF_SEVERAL_LINKS = 100  # one link alone may be hidden
 _MOVES_AT_ONCE = 200
 
 
@@ -132,6 +135,7 @@ class Sighting:
 class BaseVerdict:
     is_seen: bool  # where it was, or elsewhere
     moved_metres: float = 0.0  # the farther of the base and the workspace; 0 if it is where it was
+    is_absent: bool = False  # although much of it should show
 
 
 def judge_base(sightings: Sequence[Sighting], foot: np.ndarray) -> BaseVerdict:
@@ -151,6 +155,6 @@ def judge_base(sightings: Sequence[Sighting], foot: np.ndarray) -> BaseVerdict:
     if _BETTER * staying > 1:
         return BaseVerdict(is_seen=True)
     shares = np.sum([sighting.counts(moves) for sighting in sightings], axis=0) / total
-    if shares.max() > max(_CONVINCING, _BETTER * staying):
+    if shares.max() > max(_CONVINCING, _BETTER * staying, staying + _LEAD):
         return BaseVerdict(is_seen=True, moved_metres=float(sizes[shares == shares.max()].min()))
-    return BaseVerdict(is_seen=staying > _CONVINCING)
+    return BaseVerdict(is_seen=staying > _CONVINCING, is_absent=total >= _EDGES_OF_SEVERAL_LINKS and staying < _ABSENT)

@@ -141,6 +141,9 @@ class Setup:
         unknown = [name for name in self.fixed if name in pictures and name not in settled]
         for witnesses, arm in product([sound, *([name] for name in unknown)], self.rig.arms.values()):
             verdict = self._judge_base(arm, witnesses, looks, pictures)
+            if verdict.is_absent and witnesses is not sound:
+                findings.faults.append(_armless(witnesses[0]))
+                return
             if not verdict.moved_metres:
                 findings.base_is_confirmed |= verdict.is_seen and witnesses is sound
                 continue
@@ -249,6 +252,14 @@ def view_fault(name: str, verdict: Verdict, on_wrist: bool) -> Fault | None:
         )
         return Fault(Kind.UNRECOGNISED, (name,), message)
     return None
+
+
+def _armless(name: str) -> Fault:
+    message = (
+        f"Camera '{name}' shows neither the scene that it did nor the arm where its joints put it. Clear its view, "
+        f"or if it has moved, put it back or {REPAIR}."
+    )
+    return Fault(Kind.UNRECOGNISED, (name,), message)
 
 
 def _swap(first: str, second: str) -> Fault:

@@ -73,6 +73,8 @@ def repair_from_views(rig: Rig, references: References, looks: Looks) -> Repair:
             base_may_have_moved = any(each.kind in (Kind.BASE, Kind.DISAGREEING) for each in findings.faults)
             doubtful = set(pictures) if base_may_have_moved else suspects | (pictures.keys() - findings.confirmed)
             return replace(repair, doubtful=frozenset(doubtful))
+        if mended.doubtful:
+            return mended
         repair = mended
     unconfirmed = pictures.keys() - findings.confirmed
     base_is_unconfirmed = bool(rig.arms) and not findings.base_is_confirmed
@@ -105,8 +107,9 @@ def _mend(repair: Repair, setup: Setup, findings: Findings, looks: Looks) -> Rep
         return None
     if fault.kind == Kind.BASE:
         return None
-    mount_from_camera = setup.rig.cameras[name].mount_from_camera.numpy()
-    return repair.with_pose(name, mount_from_camera @ np.linalg.inv(before) @ pose, [looks[name]])
+    if name in setup.wrists:  # it sees so little of the table that one view can leave it a degree off
+        return replace(repair, doubtful=frozenset({name}))
+    return repair.with_pose(name, pose, [looks[name]])
 
 
 def _arm_is_seen_after(move: np.ndarray, setup: Setup, looks: Looks) -> bool:

@@ -128,7 +128,8 @@ class Film:
 def repair_from_motion(repair: Repair, film: Film) -> Repair:
     """Place the doubtful cameras. Lenses and arms stay as they are."""
     rig = repair.rig
-    cameras = {name: rig.cameras[name] for name in film.sizes}
+    mounts = {rig.cameras[name].mount for name in repair.doubtful}  # fixed cameras help to place each other
+    cameras = {name: rig.cameras[name] for name in film.sizes if rig.cameras[name].mount in mounts}
     lenses = {name: Lens(own.size, own.intrinsics.numpy(), own.distortion.numpy()) for name, own in cameras.items()}
     arms = {name: replace(arm, trusted_zero=True) for name, arm in rig.arms.items()}
     wrists = [name for name, camera in cameras.items() if camera.mount == "flange"]

@@ -54,6 +54,10 @@ class Landmarks:
     missed_cells: int  # with fewer, all may be gone although the camera is where it was
     either_way: bool = False
 
+    @property
+    def are_sparse(self) -> bool:
+        return self.edges.cell_count < self.missed_cells
+
     def share_in_place(self, picture: Picture) -> float:
         return float(self._found(self.edges, picture).sum() / max(len(self.edges), 1))
 
@@ -81,7 +85,7 @@ class Landmarks:
                 return Verdict(Finding.MOVED, float(np.degrees(size)))
         if _beyond(still.mean(), chance) > _RECOGNISED:
             return Verdict(Finding.STILL)
-        return Verdict(Finding.UNRECOGNISED if edges.cell_count >= self.missed_cells else Finding.UNKNOWN)
+        return Verdict(Finding.UNKNOWN if self.are_sparse else Finding.UNRECOGNISED)
 
     def _found(self, edges: Edges, picture: Picture) -> np.ndarray:
         return picture.finds(edges, FOUND, self.either_way)

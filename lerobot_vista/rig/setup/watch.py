@@ -22,7 +22,8 @@ class Watch:
             if name in setup.wrists:
                 continue
             view = setup.fixed.get(name)
-            if view is None or view.landmarks.share_in_place(picture) < _FAMILIAR:
+            # On a bare table, the things on it are the best landmarks: a knock shifts them all at once.
+            if view is None or view.landmarks.are_sparse or view.landmarks.share_in_place(picture) < _FAMILIAR:
                 view = FixedView(setup.rig, name, setup.lenses[name], [first[name]])
             self._landmarks[name] = view.landmarks
 
