@@ -24,6 +24,7 @@ from lerobot_vista.piper.emulator.config_camera import SimulatedCameraConfig
 from lerobot_vista.rig.setup.check import Setup
 from lerobot_vista.rig.setup.edges import small_gray
 from lerobot_vista.rig.setup.looks import Look, load_references, save_references
+from lerobot_vista.rig.setup.repair import repair_from_views
 from lerobot_vista.rig.setup.sway import RATE, TOP_SPEED, plan_sway
 from lerobot_vista.rig.setup.watch import Watch
 from lerobot_vista.sim.cameras import tabletop_rig
@@ -169,6 +170,31 @@ def test_the_watch_lets_a_hand_pass_and_learns_the_gripper_for_a_wrist_knock(sce
     bump(world, "wrist", [0, 0, 0], [5, 3, 0])
     assert watch.see(looks_of(world), 10.0) is None
     assert "'wrist' has moved" in watch.see(looks_of(world), 10.5)
+
+
+def test_over_a_bare_table_a_far_move_is_refused_and_a_knock_stops_a_run(scene):
+    world = scene.world
+    world.model.tex_data[:] = 150
+    moments = []
+    for seed in range(5):
+        scene.reset(np.random.default_rng(seed))
+        moments.append(looks_of(world))
+    now = moments.pop()
+    setup = Setup(tabletop_rig(SIZE), {name: [looks[name] for looks in moments] for name in now})
+    assert not setup.check(now).faults
+    watch = Watch(setup, now)
+    bump(world, "right", [0.01, 0, 0], [1, 3, 0])
+    assert watch.see(looks_of(world), 0.0) is None
+    assert "'right' has moved" in watch.see(looks_of(world), 0.5)
+    bump(world, "right", [0.15, 0.1, 0], [0, 25, 20])
+    assert [fault.cameras for fault in setup.check(looks_of(world)).faults] == [("right",)]
+
+
+def test_a_bumped_wrist_camera_is_left_to_the_motion(scene, references):
+    bump(scene.world, "wrist", [0.01, 0, 0], [4, 6, 0])
+    rig = tabletop_rig(SIZE)
+    repair = repair_from_views(rig, references, looks_of(scene.world))
+    assert repair.doubtful == {"wrist"} and repair.rig is rig
 
 
 def test_two_bumped_cameras_are_mended_without_motion(table, rig, tmp_path):

@@ -258,7 +258,7 @@ def test_the_operator_judges_each_trial_and_meets_the_same_layouts_again(
     assert 0 < abs(overlay - saved).max() <= 128
 
 
-def test_a_policy_server_drives_the_arm(table, checkpoint, dataset, tmp_path):
+def test_a_policy_server_drives_the_arm_and_refuses_covered_cameras(table, checkpoint, dataset, tmp_path, capfd):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         endpoint = f"tcp/127.0.0.1:{probe.getsockname()[1]}"
@@ -277,18 +277,16 @@ def test_a_policy_server_drives_the_arm(table, checkpoint, dataset, tmp_path):
             remote += [f"--inference.semantics={server['semantics']}", "--inference.refill_seconds=0.2"]
             with pytest.raises(Exception, match="interval"):  # LeRobot compares rates only after it has connected
                 command("lerobot-rollout", *robot_flags(use_depth=False), *remote, "--fps=30", "--task=lift")
-            assert not table.arm.enabled
+            rollout = ["lerobot-rollout", *robot_flags(use_depth=False), *remote, "--fps=10", "--duration=2"]
+            rollout += ["--task=Put the sponge on the plate.", "--return_to_initial_position=false"]
+            rollout += ["--play_sounds=false"]
+            tape = np.random.default_rng(0)
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+                patch.setattr(table.world, "render", lambda _, size: tape.normal(90, 2, (*size, 3)).astype(np.uint8))
+                command(*rollout)
+            assert not table.arm.enabled and "'left' shows nothing" in capfd.readouterr().err
             with witnessed(table) as poses:
-                command(
-                    "lerobot-rollout",
-                    *robot_flags(use_depth=False),
-                    *remote,
-                    "--fps=10",
-                    "--duration=2",
-                    "--task=Put the sponge on the plate.",
-                    "--return_to_initial_position=false",
-                    "--play_sounds=false",
-                )
+                command(*rollout)
         finally:
             process.terminate()
     assert abs(np.array(poses) - poses[0]).max() > 1
