@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from lerobot_vista import TabletopEnvConfig
 from lerobot_vista.arms.piper import FEATURE_NAMES
 from lerobot_vista.geometry import Cameras
-from lerobot_vista.sim.demonstrations import demonstrate, observe
+from lerobot_vista.sim.demonstrations import demonstrate
 from lerobot_vista.sim.expert import Expert
 from lerobot_vista.sim.moves import STAGES
 from lerobot_vista.sim.tabletop import Tabletop
@@ -90,7 +90,7 @@ def test_moved_cameras_keep_a_true_calibration():
         before = table.world.rig.base_from_camera("left").numpy()
         for seed in range(2):
             table.reset(np.random.default_rng(seed))
-            frame = {key: torch.tensor(value.astype("f4")) for key, value in observe(table.world, depth=True).items()}
+            frame = {key: torch.tensor(value.astype("f4")) for key, value in table.observe(depth=True).items()}
             pose = frame["observation.base_from_camera.left"].view(4, 4)
             change = np.linalg.inv(before) @ pose.numpy()
             assert np.linalg.norm(change[:3, 3]) == pytest.approx(0.08, abs=1e-5)

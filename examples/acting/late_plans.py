@@ -16,7 +16,6 @@ from torch import Tensor
 from lerobot_vista.checkpoint.opening import open_checkpoint
 from lerobot_vista.piper.limits import limit_target
 from lerobot_vista.runtime.plan_queue import Planner, PlanQueue
-from lerobot_vista.sim.demonstrations import observe
 from lerobot_vista.sim.tabletop import Tabletop
 
 SPEED_LIMIT = 90  # degrees a second, as the driver's default
@@ -51,7 +50,7 @@ def succeeds(policy: Any, preprocess: Any, table: Tabletop, seconds: float) -> b
     thread = LateThread(seconds, world.fps)
 
     def plan() -> Tensor:
-        arrays = {key: np.ascontiguousarray(value) for key, value in observe(world, depth=False).items()}
+        arrays = {key: np.ascontiguousarray(value) for key, value in table.observe(depth=False).items()}
         frame = prepare_observation_for_inference(arrays, torch.device("cpu"), table.instruction)
         return policy.predict_action_chunk(preprocess(frame))
 

@@ -17,7 +17,8 @@ from lerobot_vista.libero.replay import SUFFIX
 from lerobot_vista.libero.task import TASKS, LiberoTask
 from lerobot_vista.libero.views import body_pose
 from lerobot_vista.rig import Rig
-from lerobot_vista.sim.webcams import Sensor, new_recording, random_fixed_pair, random_wrist
+from lerobot_vista.sim.sensors import Sensor
+from lerobot_vista.sim.webcams import new_recording, random_fixed_pair, random_wrist
 
 FPS = 10
 SIZE = (480, 640)

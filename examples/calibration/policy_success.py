@@ -82,10 +82,8 @@ def main(folder: str, rig_file: str, seed: str) -> None:
     shrunk(Rig.load(rig_file)).save(output / "rig.json")
     checkpoint = open_checkpoint(train(recording, output / "rig.json", output), [f"--rig={output / 'rig.json'}"])
 
-    with (
-        closing(Tabletop("place_sponge")) as table,
-        Webcams(table.world, cameras.cameras, np.random.default_rng(0)) as view,
-    ):
+    with closing(Tabletop("place_sponge")) as table:
+        view = Webcams(table.world, cameras.cameras, np.random.default_rng(0))
         failures = [episode for episode in EVALUATION_SEEDS if not succeeds(checkpoint, table, view, episode)]
     print(f"{len(EVALUATION_SEEDS) - len(failures)} of {len(EVALUATION_SEEDS)} succeeded. These failed: {failures}")
 

@@ -14,8 +14,9 @@ from scipy.spatial.transform import Rotation
 from lerobot_vista.arms.piper import FEATURE_NAMES
 from lerobot_vista.rig.setup.edges import small_gray
 from lerobot_vista.rig.setup.looks import MAX_PICTURES, Look, References
+from lerobot_vista.sim.sensors import Sensor
 from lerobot_vista.sim.tabletop import Tabletop
-from lerobot_vista.sim.webcams import Sensor, random_tabletop_rig
+from lerobot_vista.sim.webcams import random_tabletop_rig
 from lerobot_vista.sim.world import HOME, World
 
 SURFACES = ("checks", "cloth", "plain")

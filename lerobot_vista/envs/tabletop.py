@@ -8,17 +8,14 @@ from gymnasium import spaces
 
 from ..arms.piper import LOWER_LIMITS, UPPER_LIMITS
 from ..data import keys
-from ..sim.demonstrations import observe
 from ..sim.tabletop import Tabletop
 from .registration import as_gym, space_of
 
 
 class TabletopEnv(gym.Env):
-    def __init__(
-        self, task: str, image_size: int, variation: str, render_every: int, depth: bool, rig: str | None, fps: int
-    ) -> None:
+    def __init__(self, task: str, render_every: int, depth: bool, **table_options: Any) -> None:
         self.task = task
-        self.table = Tabletop(task, image_size, variation, rig, fps=fps)
+        self.table = Tabletop(task, **table_options)
         self._max_episode_steps = self.table.max_ticks
         self._render_every = render_every
         self._depth = depth
@@ -34,7 +31,7 @@ class TabletopEnv(gym.Env):
         return self._observe(), {"is_success": False}
 
     def step(self, action: np.ndarray) -> tuple[dict[str, Any], float, bool, bool, dict]:
-        self.table.world.step(action)
+        self.table.step(action)
         self._steps += 1
         success = self.table.succeeded
         metrics = self.table.progress.update() | {keys.LAYOUT_ID: self._layout_id}
@@ -44,7 +41,6 @@ class TabletopEnv(gym.Env):
         self.table.close()
 
     def _observe(self) -> dict[str, Any]:
-        world = self.table.world
         if self._steps % self._render_every == 0:
-            self._seen = observe(world, self._depth)
-        return as_gym(self._seen | {keys.STATE: world.state})
+            self._seen = self.table.observe(self._depth)
+        return as_gym(self._seen | {keys.STATE: self.table.world.state})

@@ -14,11 +14,14 @@ from .registration import check_render_every, shows_depth
 class TabletopEnvConfig(EnvConfig):
     # One task, or several with commas between them.
     task: str = "place_sponge"
-    # none, height, position or camera.
+    # plain or lab, and which lab: those that the policy's dataset was collected in.
+    world: str = "plain"
+    room: int = 0
+    # none, height, position, camera, light, table, clutter or sensor; or several with commas between them.
     variation: str = "none"
-    # 10, 20 or 30: the rate that the policy was trained at.
+    # 5 to 30: the rate that the policy was trained at.
     fps: int = 10
-    # The side of each square image, in pixels. Use the size the policy's dataset was collected at.
+    # The height of each image, in pixels. Use the size the policy's dataset was collected at.
     image_size: int = 96
     # A rig file whose cameras replace the usual three, with their own names and sizes.
     rig: str | None = None
@@ -27,7 +30,6 @@ class TabletopEnvConfig(EnvConfig):
 
     def sim_settings(self) -> dict[str, Any]:
         check_render_every(self.render_every)
-        options = {"image_size": self.image_size, "variation": self.variation, "render_every": self.render_every}
-        return piper_settings(
-            self, ".tabletop:TabletopEnv", options | {"depth": shows_depth(), "rig": self.rig, "fps": self.fps}
-        )
+        names = ("world", "room", "variation", "fps", "image_size", "rig", "render_every")
+        options = {name: getattr(self, name) for name in names}
+        return piper_settings(self, ".tabletop:TabletopEnv", options | {"depth": shows_depth()})

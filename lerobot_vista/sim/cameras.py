@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from ..arms.piper import piper_arm
@@ -17,6 +18,12 @@ MAX_IMAGE_SIZE = 2048  # pixels
 _FIXED_FIELD_OF_VIEW = 48  # degrees
 _WRIST_FIELD_OF_VIEW = 70  # degrees
 _FIXED_TARGET = (0.3, 0, 0.04)  # metres in the base frame
+
+# A lab's cameras are 4:3, and see as much as a RealSense D435 and D405 do.
+_LAB_FIELDS_OF_VIEW = {"base": 42, "flange": 58}  # degrees, vertically
+_LAB_ASPECT = 4 / 3
+_CENTER_SPREAD = 0.01  # of the image's height
+_RADIAL_DISTORTION = ((-0.2, 0.0), (0.1, 0.06))  # the least k1 and k2, and the greatest
 
 
 def tabletop_rig(image_size: int) -> Rig:
@@ -34,6 +41,18 @@ def tabletop_rig(image_size: int) -> Rig:
         "right": camera("base", base_from_right, _FIXED_FIELD_OF_VIEW),
         "wrist": camera("flange", flange_from_wrist, _WRIST_FIELD_OF_VIEW),
     }
+    return Rig(cameras, piper_arm())
+
+
+def lab_rig(image_height: int, rng: np.random.Generator) -> Rig:
+    """The usual three cameras, each with a lens of its own."""
+    size = (image_height, 2 * round(_LAB_ASPECT * image_height / 2))
+    cameras = {}
+    for name, camera in tabletop_rig(image_height).cameras.items():
+        intrinsics = _pinhole_intrinsics(size, focal_length(image_height, _LAB_FIELDS_OF_VIEW[camera.mount]))
+        intrinsics[:2, 2] += torch.from_numpy(image_height * rng.normal(0, _CENTER_SPREAD, 2))
+        distortion = torch.tensor([*rng.uniform(*_RADIAL_DISTORTION), 0, 0, 0])
+        cameras[name] = replace(camera, size=size, intrinsics=intrinsics, distortion=distortion)
     return Rig(cameras, piper_arm())
 
 

@@ -1,6 +1,6 @@
 """Expert episodes, and recording them as a LeRobot dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from tqdm import tqdm
 
 from ..arms.piper import FEATURE_NAMES, ROBOT_TYPE
 from ..data import keys
-from ..data.calibration import calibration_columns
 from ..data.features import features_of
-from .expert import CLOSED, Expert
+from .expert import Expert
+from .intent import CLOSED
 from .tabletop import Tabletop
 from .world import World
+
+type Demonstrator = Callable[[Tabletop, np.random.Generator], Iterator[np.ndarray]]  # like `demonstrate`
 
 DEFAULT_NOISE = 0.6  # degrees
 
@@ -52,15 +54,15 @@ def demonstrate(table: Tabletop, rng: np.random.Generator, noise: float = 0.0) -
     fumble_ticks = range(fumble_start, fumble_start + _FUMBLE_TICKS)
     fumble_push = joint_noise * (_FUMBLE_NOISE * rng.standard_normal(7))
     ticks_solved = 0
-    for tick in range(table.task.max_steps):
+    for tick in range(table.max_ticks // world.ticks_per_decision):
         action = expert.act()
         push = _occasional_push(joint_noise, rng)
         executed = action + push
         if noise and tick in fumble_ticks and ticks_solved == 0:
-            executed = np.append(world.state[:-1], CLOSED) + (push + fumble_push)
+            executed = np.append(world.state[:-1], np.float64(CLOSED)) + (push + fumble_push)
         for recorded_step, executed_step in zip(_ramp(world, action), _ramp(world, executed), strict=True):
             yield recorded_step
-            world.step(executed_step)
+            table.step(executed_step)
         ticks_solved = ticks_solved + 1 if table.succeeded else 0
         if ticks_solved > _CLOSING_TICKS:
             return
@@ -96,42 +98,33 @@ def _stray(table: Tabletop, rng: np.random.Generator) -> None:
                 table.world.step(action)
 
 
-def observe(world: World, depth: bool) -> dict[str, np.ndarray]:
-    """What a real rig would give: joints, images, calibration and, on request, depth in millimetres."""
-    state = world.state
-    observation = {keys.STATE: state, **calibration_columns(world.rig, state, FEATURE_NAMES)}
-    for name in world.rig.cameras:
-        observation[keys.image(name)] = world.render(name)
-        if depth:
-            observation[keys.depth(name)] = world.render_depth(name)
-    return observation
-
-
-def record(table: Tabletop, episodes: int, repo_id: str, root: Path, *, noise: float, seed: int, video: bool) -> None:
+def record(
+    table: Tabletop, demonstrator: Demonstrator, episodes: int, repo_id: str, root: Path, *, seed: int, video: bool
+) -> None:
     """Write `episodes` successful demonstrations, and the rig as `rig.json`, to the new folder `root`."""
     world = table.world
     rng = collection_rng(seed)
     disable_progress_bars()
-    features = features_of(observe(world, depth=True), FEATURE_NAMES, FEATURE_NAMES, video)
+    features = features_of(table.observe(depth=True), FEATURE_NAMES, FEATURE_NAMES, video)
     dataset = LeRobotDataset.create(
         repo_id, world.fps, features, root, ROBOT_TYPE, use_videos=video, image_writer_threads=1
     )
     try:
-        world.rig.save(root / "rig.json")
+        table.setting.calibration.save(root / "rig.json")
         for _ in tqdm(range(episodes), desc="Collecting", unit="episode"):
-            for frame in _successful_episode(table, rng, noise):
+            for frame in _successful_episode(table, demonstrator, rng):
                 dataset.add_frame(frame)
             dataset.save_episode(parallel_encoding=False)
     finally:
         dataset.finalize()
 
 
-def _successful_episode(table: Tabletop, rng: np.random.Generator, noise: float) -> list[dict[str, Any]]:
+def _successful_episode(table: Tabletop, demonstrator: Demonstrator, rng: np.random.Generator) -> list[dict[str, Any]]:
     for _ in range(_MAX_FAILURES):
         frames = [
-            {**observe(table.world, depth=True), keys.ACTIONS: action, keys.TASK: table.instruction}
-            for action in demonstrate(table, rng, noise)
+            {**table.observe(depth=True), keys.ACTIONS: action, keys.TASK: table.instruction}
+            for action in demonstrator(table, rng)
         ]
         if table.succeeded:
             return frames
-    raise ValueError(f"The expert failed {_MAX_FAILURES} episodes in a row. Lower --noise (now {noise}).")
+    raise ValueError(f"{_MAX_FAILURES} episodes in a row failed. Lower --noise, or raise --fps.")

@@ -13,6 +13,7 @@ from ..geometry.cameras import OPENCV_FROM_OPENGL
 from ..rig import Rig, RigCamera
 from ..rig.board import Board
 from .cameras import vertical_field_of_view
+from .rooms import Room
 from .shapes import mjcf_numbers
 
 FINGER_TRAVEL = UPPER_LIMITS[-1] / 2000  # metres, for each finger
@@ -40,7 +41,7 @@ class _Parts:
     files: dict[str, bytes] = field(default_factory=dict)
 
 
-def build_model(rig: Rig, objects: str, board: Board | None = None) -> mujoco.MjModel:
+def build_model(rig: Rig, objects: str, room: Room, board: Board | None = None) -> mujoco.MjModel:
     """The scene, with `objects` (MJCF bodies) on the table. The arm's joints come first in `qpos`."""
     board_parts = _board(board) if board else _Parts()
     servos = "".join(f'<position joint="joint_{n}" kp="400" dampratio="1" forcerange="-30 30"/>' for n in range(1, 7))
@@ -58,8 +59,7 @@ def build_model(rig: Rig, objects: str, board: Board | None = None) -> mujoco.Mj
         <headlight active="0"/>
       </visual>
       <asset>
-        <texture name="table" type="2d" builtin="checker" width="64" height="64" rgb1=".58 .47 .36" rgb2=".5 .4 .3"/>
-        <material name="table" texture="table" texrepeat="14 14" texuniform="true" specular="0"/>
+        {room.assets}
         <material name="light" rgba=".78 .8 .83 1"/>
         <material name="dark" rgba=".2 .21 .24 1"/>
         {board_parts.assets}
@@ -71,8 +71,7 @@ def build_model(rig: Rig, objects: str, board: Board | None = None) -> mujoco.Mj
         <light directional="true" dir="-.4 .2 -1" diffuse=".55 .55 .55" ambient=".4 .4 .4" specular="0 0 0"
                castshadow="false"/>
         <light directional="true" dir=".2 -.6 -.6" diffuse=".2 .2 .2" specular="0 0 0" castshadow="false"/>
-        <geom name="table" type="plane" size="1.5 1.5 1" material="table"/>
-        <geom type="box" size=".01 1.5 .5" pos="-.35 0 .5" rgba=".55 .62 .68 1"/>
+        {room.geoms}
         <geom class="arm" type="cylinder" size=".05 .04" pos="0 0 .04" material="light"/>
         {_cameras(rig, "base")}
         {_arm(_cameras(rig, "flange"))}

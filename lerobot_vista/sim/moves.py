@@ -1,6 +1,7 @@
 """A task is a list of moves: one item to one destination. Each has a physical test of being done."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ _APPROACH_DISTANCE = 0.03  # metres from the grip point
 _LIFT_HEIGHT = 0.015  # metres above where the item started
 _MAX_TILT = np.radians(25)  # of an item that must stand upright
 _RESTING_SPEED = 0.05  # the norm of angular and linear velocity together, in SI units
+_WIPED_WITHIN = 0.022  # metres from the middle of a sponge
+_WIPING_HEIGHT = 0.004  # metres
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,23 @@ class Move:
     rim: float = 0.0  # the radius at which a round item is pinched by its wall
     boxy: bool = False  # whether it is gripped across its y axis, whatever its yaw, and may fall on its side
     hover: float = HOVER  # how high the expert travels; 0 slides the item
+    lean: float = 0.0  # radians from straight down, for a grasp from the side
+    off_center: float = 0.0  # how far along its x axis the item is gripped
+
+    lets_go: ClassVar[bool] = True
+
+    def start(self, world: World) -> None:
+        """Undo what `advance` did in an earlier episode."""
+
+    def advance(self, world: World) -> None:
+        """After each tick: whatever the move changes that physics does not."""
+
+    def travel_height(self, world: World) -> float:
+        return self.hover
 
     def grip_point(self, world: World) -> np.ndarray:
-        return self.underside(world) + np.array([0, self.rim, self.grip_height])
+        x_axis = world.data.body(self.item).xmat.reshape(3, 3)[:, 0]
+        return self.underside(world) + np.array([0, self.rim, self.grip_height]) + self.off_center * x_axis
 
     def underside(self, world: World) -> np.ndarray:
         """Where the middle of the item's underside would be, were it upright."""
@@ -69,6 +86,46 @@ class Slide(Move):
     def done(self, world: World) -> bool:
         offset = world.data.body(self.item).xpos - self.release_point(world)
         return bool(np.linalg.norm(offset) < self.within)
+
+
+@dataclass(frozen=True)
+class Wipe(Move):
+    """Rubbing an item over every spot of a stain, which is the destination. A spot that is wiped turns transparent."""
+
+    lets_go: ClassVar[bool] = False
+
+    def start(self, world: World) -> None:
+        world.model.geom_rgba[self._spots(world), 3] = 1
+
+    def advance(self, world: World) -> None:
+        underside, spots = self.underside(world), self._spots(world)
+        if self.held(world) and underside[2] < _WIPING_HEIGHT:
+            distances = np.linalg.norm(world.data.geom_xpos[spots, :2] - underside[:2], axis=1)
+            world.model.geom_rgba[spots[distances < _WIPED_WITHIN], 3] = 0
+
+    def travel_height(self, world: World) -> float:
+        return 0.0 if self._has_begun(world) else self.hover
+
+    def release_point(self, world: World) -> np.ndarray:
+        """The nearer end of the stain, and from there on its nearest spot."""
+        underside, spots = self.underside(world), self._remaining(world)
+        if not self._has_begun(world):
+            spots = spots[[0, -1]]
+        points = world.data.geom_xpos[spots] * [1, 1, 0]
+        return min(points, key=lambda point: np.linalg.norm(point - underside), default=underside)
+
+    def done(self, world: World) -> bool:
+        return not len(self._remaining(world))
+
+    def _spots(self, world: World) -> np.ndarray:
+        return np.flatnonzero(world.model.geom_bodyid == world.model.body(self.destination).id)
+
+    def _remaining(self, world: World) -> np.ndarray:
+        spots = self._spots(world)
+        return spots[world.model.geom_rgba[spots, 3] > 0]
+
+    def _has_begun(self, world: World) -> bool:
+        return len(self._remaining(world)) < len(self._spots(world))
 
 
 class Progress:

@@ -13,6 +13,7 @@ COLORS = {
     "cardboard": ".72 .6 .42",
     "cyan": ".15 .7 .8",
     "green": ".15 .65 .25",
+    "ink": ".12 .1 .3",
     "orange": ".95 .5 .1",
     "pink": ".95 .45 .7",
     "purple": ".55 .25 .65",
@@ -75,6 +76,20 @@ def sliding_lid(side: float, height: float, travel: float, color: str, knob_colo
                  <joint name="lid" type="slide" axis="1 0 0" range="0 {travel}" damping="2" frictionloss=".3"/>
                  {panel}{knob}
                </body>"""
+
+
+def stain(spots: int, spacing: float, radius: float, color: str) -> str:
+    """A row of flat spots along y. They lie on the table, and everything else passes through them."""
+    return "".join(
+        f"""<geom type="cylinder" size="{radius} .0004" pos="0 {spacing * (index - (spots - 1) / 2)} .0004"
+                  rgba="{COLORS[color]} 1" mass=".01" contype="2" conaffinity="0"/>"""
+        for index in range(spots)
+    )
+
+
+def ball(radius: float, color: str, mass: float) -> str:
+    """On a small foot, so that it does not roll."""
+    return cylinder(radius / 2, WALL, color, mass) + _geom("sphere", (radius,), (0, 0, radius + WALL / 2), color, 0)
 
 
 def mjcf_numbers(values: Iterable[float]) -> str:

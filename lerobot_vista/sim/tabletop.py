@@ -7,14 +7,18 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
+from ..arms.piper import FEATURE_NAMES
+from ..data import keys
+from ..data.calibration import calibration_columns
 from ..geometry import Cameras
 from ..rig import RigCamera
 from ..rig.board import Board
 from . import shapes
-from .cameras import simulated_rig, tabletop_rig
+from .imperfections import random_direction
 from .moves import Move, Progress, Slide
-from .tasks import DISTRACTORS, TASKS, VARIATIONS, WORKSPACE
-from .world import FPS, HOME, World
+from .setting import Setting
+from .tasks import DISTRACTORS, TASKS, UNSEEN_THINGS, WORKSPACE, variations_in
+from .world import FPS, HOME
 
 MIN_RISER_HEIGHT = 0.03  # metres
 MAX_RISER_HEIGHT = 0.05  # metres
@@ -27,13 +31,15 @@ _MIN_REACH = 0.2  # metres from the base, with the gripper pointing down
 _MAX_REACH = 0.47  # metres
 _VIEW_MARGIN = 0.06  # of an image's side
 _START_SPREAD = np.array([12.0, 5.0, 5.0, 0.0, 5.0, 10.0, 0.0])  # degrees either way; the gripper starts open
+_CLUTTER_TRIES = 200  # for each thing; the last and emptiest places lie farther out
+_CLUTTER_OVERFLOW = 0.15  # metres
 _FLOAT32_BITS = 24  # of a whole number that it holds exactly
 _RISER = f'<body name="riser" mocap="true">{shapes.box(0.09, 0.09, MAX_RISER_HEIGHT, "cardboard", mass=0)}</body>'
 
 
 class Tabletop:
-    """The variations are for testing: `height` stands an item on a riser, `position` starts it outside the
-    workspace, and `camera` moves the fixed cameras, along with their calibration."""
+    """A `lab` has the textures, light and cameras of its `room`, a seed. The variations are for testing, and are
+    drawn anew for each episode."""
 
     instruction: str
     moves: list[Move]
@@ -47,19 +53,24 @@ class Tabletop:
         rig: str | None = None,
         board: Board | None = None,
         fps: int = FPS,
+        world: str = "plain",
+        room: int = 0,
     ) -> None:
         if task not in TASKS:
             raise ValueError(f"Unknown task {task!r}. Choose from {list(TASKS)}.")
-        if variation not in VARIATIONS:
-            raise ValueError(f"Unknown variation {variation!r}. Choose from {list(VARIATIONS)}.")
         self.task = TASKS[task]
-        self.variation = variation
+        self.variations = variations_in(variation)
         self.things = self.task.things | DISTRACTORS
-        self._rig = simulated_rig(rig) if rig else tabletop_rig(image_size)
-        bodies = "".join(f'<body name="{name}"><freejoint/>{thing.geoms}</body>' for name, thing in self.things.items())
-        if variation == "height":
+        self._unseen_things = UNSEEN_THINGS if "clutter" in self.variations else {}
+        bodies = "".join(
+            f'<body name="{name}"><freejoint/>{thing.geoms}</body>'
+            for name, thing in (self.things | self._unseen_things).items()
+        )
+        if "height" in self.variations:
             bodies += _RISER
-        self.world = World(self._rig, bodies, board, fps)
+        self.setting = Setting(world, room, self.variations, image_size, rig, bodies, board, fps)
+        self.world = self.setting.world
+        self._rig = self.world.rig
 
     def reset(self, rng: np.random.Generator) -> None:
         self.world.reset(self.start_state(rng))
@@ -80,17 +91,37 @@ class Tabletop:
         varied = list(self.things).index(varied_item)
 
         heights = np.zeros(len(positions))
-        if self.variation == "height":
+        if "position" in self.variations:
+            self._move_outside(positions, varied, rng)
+        if "height" in self.variations:
             heights[varied] = rng.uniform(MIN_RISER_HEIGHT, MAX_RISER_HEIGHT)
             riser_base = heights[varied] - MAX_RISER_HEIGHT  # a lower riser is sunk into the table
             self.world.place_mocap("riser", np.append(positions[varied], riser_base), yaws[varied])
-        elif self.variation == "position":
-            self._move_outside(positions, varied, rng)
-        elif self.variation == "camera":
+        if "camera" in self.variations:
             self._move_cameras(rng)
+        setting_rng, clutter_rng = rng.spawn(2)
+        self.setting.vary(setting_rng)
+        self._add_clutter(positions, clutter_rng)
         for name, position, height, yaw in zip(self.things, positions, heights, yaws, strict=True):
             self.world.place(name, np.append(position, height), yaw)
+        for move in self.moves:
+            move.start(self.world)
         self.progress = Progress(self.world, carrying_moves)
+
+    def step(self, action: np.ndarray) -> None:
+        self.world.step(action)
+        for move in self.moves:
+            move.advance(self.world)
+
+    def observe(self, depth: bool) -> dict[str, np.ndarray]:
+        """What a real rig would give: joints, images, calibration and, on request, depth in millimetres."""
+        state, cameras = self.world.state, self.setting.cameras
+        observation = {keys.STATE: state, **calibration_columns(self.setting.calibration, state, FEATURE_NAMES)}
+        for name in self.world.rig.cameras:
+            observation[keys.image(name)] = cameras.render(name)
+            if depth:
+                observation[keys.depth(name)] = cameras.render_depth(name)
+        return observation
 
     def tip_over(self, rng: np.random.Generator) -> None:
         """Roll a box-shaped item onto its side, as a bad grasp does."""
@@ -100,7 +131,7 @@ class Tabletop:
 
     @property
     def max_ticks(self) -> int:
-        return self.task.max_steps * self.world.ticks_per_decision
+        return self.setting.time_factor * self.task.max_steps * self.world.ticks_per_decision
 
     @property
     def succeeded(self) -> bool:
@@ -130,6 +161,21 @@ class Tabletop:
         distances = np.linalg.norm(positions[:, None] - positions, axis=-1)
         return bool((distances >= least_distances).all())
 
+    def _add_clutter(self, positions: np.ndarray, rng: np.random.Generator) -> None:
+        """In the gaps between the other things, which are at `positions` (N, 2)."""
+        radii = np.array([thing.clearance for thing in self.things.values()])
+        model = self.world.model
+        for name, thing in self._unseen_things.items():
+            for overflow in np.linspace(0, _CLUTTER_OVERFLOW, _CLUTTER_TRIES):
+                low, high = np.array(thing.area)
+                position = rng.uniform(low - [0, overflow], high + overflow)
+                if (np.linalg.norm(positions - position, axis=1) >= radii + thing.clearance).all():
+                    break
+            self.world.place(name, np.append(position, 0), rng.uniform(-thing.max_yaw, thing.max_yaw))
+            model.geom_rgba[model.geom_bodyid == model.body(name).id, :3] = rng.uniform(0, 1, 3)
+            positions = np.vstack([positions, position])
+            radii = np.append(radii, thing.clearance)
+
     def _move_outside(self, positions: np.ndarray, index: int, rng: np.random.Generator) -> None:
         """Distractors are drawn again too, so that there is always room."""
         low, high = np.array(WORKSPACE)
@@ -156,8 +202,8 @@ class Tabletop:
 
     def _move_cameras(self, rng: np.random.Generator) -> None:
         for name, camera in self._fixed_cameras().items():
-            translation = CAMERA_TRANSLATION * _random_direction(rng)
-            rotation = Rotation.from_rotvec(CAMERA_ROTATION * _random_direction(rng))
+            translation = CAMERA_TRANSLATION * random_direction(rng)
+            rotation = Rotation.from_rotvec(CAMERA_ROTATION * random_direction(rng))
             pose = camera.mount_from_camera.numpy().copy()
             pose[:3, :3] = rotation.as_matrix() @ pose[:3, :3]
             pose[:3, 3] += translation
@@ -166,8 +212,3 @@ class Tabletop:
     def _fixed_cameras(self) -> dict[str, RigCamera]:
         """Where the rig has them, before any variation."""
         return {name: camera for name, camera in self._rig.cameras.items() if camera.mount == "base"}
-
-
-def _random_direction(rng: np.random.Generator) -> np.ndarray:
-    vector = rng.standard_normal(3)
-    return vector / np.linalg.norm(vector)

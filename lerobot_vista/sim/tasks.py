@@ -1,11 +1,11 @@
-"""The seven tabletop tasks: what is on the table, where it starts, and what is to be moved where."""
+"""The tabletop tasks: what is on the table, where it starts, and what is to be moved where."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from . import shapes
-from .moves import Move, Slide
+from .moves import Move, Slide, Wipe
 
 type Area = tuple[tuple[float, float], tuple[float, float]]  # opposite corners, in metres
 
@@ -26,12 +26,20 @@ class Task:
     things: dict[str, Thing]
     goals: dict[str, list[Move]] = field(repr=False)  # by instruction; each episode draws one
     max_steps: int = 120
+    in_any_order: bool = False  # of its moves
 
 
 DISTRACTORS = {
     "can": Thing(shapes.cylinder(0.02, 0.044, "red", mass=0.06), clearance=0.035, area=CLUTTER_AREA),
     "block": Thing(shapes.box(0.036, 0.036, 0.036, "blue", mass=0.04), clearance=0.035, area=CLUTTER_AREA),
     "cap": Thing(shapes.cylinder(0.028, 0.016, "purple", mass=0.03), clearance=0.035, area=CLUTTER_AREA),
+}
+# Of the `clutter` variation, which gives them any colour.
+UNSEEN_THINGS = {
+    "ball": Thing(shapes.ball(0.022, "white", mass=0.05), clearance=0.03, area=CLUTTER_AREA),
+    "mug": Thing(shapes.vessel(0.024, 0.026, 0.05, "white", mass=0.08), clearance=0.035, area=CLUTTER_AREA),
+    "pen": Thing(shapes.box(0.085, 0.014, 0.014, "white", mass=0.02), 0.045, CLUTTER_AREA, max_yaw=np.pi),
+    "phone": Thing(shapes.box(0.08, 0.045, 0.008, "white", mass=0.1), 0.045, CLUTTER_AREA, max_yaw=np.pi),
 }
 _TWO_MOVE_STEPS = 240
 
@@ -96,7 +104,7 @@ def _organize_sponge() -> Task:
         Move(sponge, "tray", grip_height=0.012, release=(0, y, 0.02), within=0.075, below=0.03, boxy=True)
         for sponge, y in (("yellow_sponge", -0.035), ("pink_sponge", 0.035))
     ]
-    return Task(things, {"Put both sponges in the tray.": moves}, _TWO_MOVE_STEPS)
+    return Task(things, {"Put both sponges in the tray.": moves}, _TWO_MOVE_STEPS, in_any_order=True)
 
 
 def _throw_trash() -> Task:
@@ -130,6 +138,29 @@ def _wand_and_cup() -> Task:
     return Task(things, goals, _TWO_MOVE_STEPS)
 
 
+def _place_bottle() -> Task:
+    body = shapes.cylinder(0.02, 0.1, "cyan", mass=0.08)
+    neck = shapes.box(0.018, 0.018, 0.03, "white", mass=0.002, at=(0, 0, 0.1))
+    far_side = ((0.36, -0.17), (0.43, 0.17))  # nearer the base, the wrist cannot turn the gripper sideways
+    things = {
+        "bottle": Thing(body + neck, clearance=0.08, area=far_side, max_yaw=0),
+        "coaster": Thing(shapes.cylinder(0.05, 0.006, "green", mass=0.3), clearance=0.07, area=far_side),
+    }
+    move = Move(
+        "bottle", "coaster", grip_height=0.07, release=(0, 0, 0.006), within=0.035, upright=True, hover=0.06, lean=1.1
+    )
+    return Task(things, {"Stand the bottle on the coaster.": [move]})
+
+
+def _wipe_stain() -> Task:
+    things = {
+        "sponge": Thing(shapes.sponge("yellow"), clearance=0.06),
+        "stain": Thing(shapes.stain(spots=5, spacing=0.022, radius=0.016, color="ink"), clearance=0.09),
+    }
+    move = Wipe("sponge", "stain", grip_height=0.018, release=(0, 0, 0), within=0, boxy=True, hover=0.06)
+    return Task(things, {"Wipe the stain off with the sponge.": [move]})
+
+
 TASKS = {
     "place_sponge": _place_sponge(),
     "stack_boxes": _stack_boxes(),
@@ -138,5 +169,15 @@ TASKS = {
     "organize_sponge": _organize_sponge(),
     "throw_trash": _throw_trash(),
     "wand_and_cup": _wand_and_cup(),
+    "place_bottle": _place_bottle(),
+    "wipe_stain": _wipe_stain(),
 }
-VARIATIONS = ("none", "height", "position", "camera")
+VARIATIONS = ("none", "height", "position", "camera", "light", "table", "clutter", "sensor")
+
+
+def variations_in(text: str) -> set[str]:
+    """Those that are named with commas between them."""
+    names = {name.strip() for name in text.split(",")}
+    if unknown := sorted(names - set(VARIATIONS)):
+        raise ValueError(f"Unknown variation {unknown[0]!r}. Choose from {list(VARIATIONS)}.")
+    return names

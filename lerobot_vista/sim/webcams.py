@@ -1,12 +1,8 @@
 """Cameras as users own them: placed anywhere, with lens distortion, noise and lag."""
 
-from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
-import cv2
-import mujoco
 import numpy as np
 import torch
 from datasets import disable_progress_bars
@@ -19,8 +15,9 @@ from ..data.features import features_of
 from ..geometry.cameras import Size, centered_intrinsics
 from ..geometry.transforms import Point, look_at
 from ..rig import Rig, RigCamera
-from .cameras import tabletop_rig, vertical_field_of_view
+from .cameras import tabletop_rig
 from .demonstrations import DEFAULT_NOISE, collection_rng, demonstrate
+from .sensors import RealCameras
 from .tabletop import Tabletop
 from .world import FPS, World
 
@@ -32,7 +29,6 @@ _CENTER_SPREAD = 5.0  # pixels, of the principal point
 _K1 = (-0.2, 0.1)  # radial distortion
 _K2 = (0.0, 0.06)
 _LAGS = (0.0, 0.12)  # seconds
-_PIXEL_NOISE = 3.0  # grey levels of 255
 
 _ELEVATIONS = (25, 55)  # degrees
 _PAIR_BEARINGS = (-50, 50)  # degrees from straight ahead of the arm
@@ -42,9 +38,6 @@ _WRIST_SPREAD = 0.005  # metres
 
 _TABLETOP_TARGET = (0.27, 0.0, 0.1)  # metres
 _TABLETOP_DISTANCES = (0.65, 0.95)  # metres
-_SAMPLES_PER_PIXEL = 4
-_UNDISTORTION_ITERATIONS = 50
-_HISTORY_SECONDS = 1  # more than any lag
 _RIG_STREAM = 2  # a second seed word keeps the cameras independent of the layouts
 
 
@@ -83,39 +76,6 @@ def _random_camera(
     return RigCamera(size, intrinsics, distortion, mount, pose, lag_s=rng.uniform(*_LAGS))
 
 
-class Sensor:
-    """Turns a renderer's ideal picture, which must be of `ideal_size` and `ideal_focal`, into a camera's."""
-
-    def __init__(self, camera: RigCamera, rng: np.random.Generator) -> None:
-        height, width = camera.size
-        pixels = np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).astype(np.float32)
-        rays = cv2.undistortPointsIter(
-            pixels.reshape(-1, 1, 2),
-            camera.intrinsics.numpy(),
-            camera.distortion.numpy(),
-            R=np.eye(3),
-            P=np.eye(3),
-            criteria=(cv2.TERM_CRITERIA_COUNT, _UNDISTORTION_ITERATIONS, 0),
-        )
-        self.ideal_focal = camera.intrinsics[0, 0].item()
-        from_center = self.ideal_focal * rays.reshape(height, width, 2)
-        half_sides = np.ceil(np.abs(from_center).max((0, 1))) + 1
-        half_width, half_height = half_sides
-        self.ideal_size = (2 * int(half_height), 2 * int(half_width))
-        self._sources = (from_center + half_sides - 0.5).astype(np.float32)  # (H, W, 2) pixels of the ideal picture
-        self._rng = rng
-
-    @property
-    def ideal_fovy(self) -> float:
-        """In degrees."""
-        return vertical_field_of_view(self.ideal_size[0], self.ideal_focal)
-
-    def expose(self, ideal: np.ndarray) -> np.ndarray:
-        image = cv2.remap(ideal, self._sources[..., 0], self._sources[..., 1], cv2.INTER_LINEAR)
-        noise = _PIXEL_NOISE * self._rng.standard_normal((*image.shape[:2], 1), np.float32)
-        return (image + noise).round().clip(0, 255).astype(np.uint8)
-
-
 def random_tabletop_rig(seed: int, size: Size) -> Rig:
     """The same seed gives the same cameras at any size."""
     rng = np.random.default_rng([seed, _RIG_STREAM])
@@ -125,56 +85,20 @@ def random_tabletop_rig(seed: int, size: Size) -> Rig:
     return Rig({"left": left, "right": right, "wrist": wrist}, usual.arms)
 
 
-class _Snapshot(NamedTuple):
-    time: float  # simulated seconds
-    qpos: np.ndarray
-
-
 class Webcams:
-    """A world's cameras, made like those of `cameras`. Enter it, so that it can remember the recent past."""
+    """A world's cameras, made like those of `cameras`. They give colour alone, and no calibration."""
 
     def __init__(self, world: World, cameras: Mapping[str, RigCamera], rng: np.random.Generator) -> None:
-        self._world = world
-        self._cameras = cameras
-        self._sensors = {name: Sensor(camera, rng) for name, camera in cameras.items()}
-        self._past: deque[_Snapshot] = deque(maxlen=round(_HISTORY_SECONDS / world.model.opt.timestep))
-        world.model.vis.quality.offsamples = _SAMPLES_PER_PIXEL
         for name, camera in cameras.items():
             world.move_camera(name, camera)
-            world.model.camera(name).fovy = self._sensors[name].ideal_fovy
-
-    def __enter__(self) -> "Webcams":
-        mujoco.set_mjcb_control(self._remember)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        mujoco.set_mjcb_control(None)
+        self._world = world
+        self._names = list(cameras)
+        self._cameras = RealCameras(world, rng)
 
     def observe(self) -> dict[str, np.ndarray]:
         """The joints as they are, and each camera's image of a moment ago."""
-        images = {keys.image(name): self._capture(name) for name in self._cameras}
+        images = {keys.image(name): self._cameras.render(name) for name in self._names}
         return {keys.STATE: self._world.state} | images
-
-    def _remember(self, _: mujoco.MjModel, data: mujoco.MjData) -> None:
-        while self._past and self._past[-1].time >= data.time:  # the world was reset
-            self._past.pop()
-        self._past.append(_Snapshot(data.time, data.qpos.copy()))
-
-    def _capture(self, name: str) -> np.ndarray:
-        world = self._world
-        sensor = self._sensors[name]
-        exposure_time = world.data.time - self._cameras[name].lag_s
-        past = min(self._past, key=lambda snapshot: abs(snapshot.time - exposure_time))
-        present_qpos = world.data.qpos.copy()
-        self._set_qpos(past.qpos)
-        ideal = world.render(name, sensor.ideal_size)
-        self._set_qpos(present_qpos)
-        return sensor.expose(ideal)
-
-    def _set_qpos(self, qpos: np.ndarray) -> None:
-        self._world.data.qpos[:] = qpos
-        mujoco.mj_kinematics(self._world.model, self._world.data)
-        mujoco.mj_camlight(self._world.model, self._world.data)
 
 
 def new_recording(
@@ -191,16 +115,16 @@ def new_recording(
 def record_plain(table: Tabletop, rig: Rig, episodes: int, root: Path, seed: int, video: bool = True) -> None:
     """Record scripted demonstrations as a robot would: no depth and no calibration."""
     rng = collection_rng(seed)
-    with Webcams(table.world, rig.cameras, np.random.default_rng(seed)) as webcams:
-        table.reset(rng)
-        dataset = new_recording(root, webcams.observe(), list(FEATURE_NAMES), ROBOT_TYPE, FPS, video)
-        while dataset.num_episodes < episodes:
-            frames = [
-                webcams.observe() | {keys.ACTIONS: action, keys.TASK: table.instruction}
-                for action in demonstrate(table, rng, DEFAULT_NOISE)
-            ]
-            if table.succeeded:
-                for frame in frames:
-                    dataset.add_frame(frame)
-                dataset.save_episode()
-        dataset.finalize()
+    webcams = Webcams(table.world, rig.cameras, np.random.default_rng(seed))
+    table.reset(rng)
+    dataset = new_recording(root, webcams.observe(), list(FEATURE_NAMES), ROBOT_TYPE, FPS, video)
+    while dataset.num_episodes < episodes:
+        frames = [
+            webcams.observe() | {keys.ACTIONS: action, keys.TASK: table.instruction}
+            for action in demonstrate(table, rng, DEFAULT_NOISE)
+        ]
+        if table.succeeded:
+            for frame in frames:
+                dataset.add_frame(frame)
+            dataset.save_episode()
+    dataset.finalize()

@@ -21,7 +21,7 @@ from ..field import render
 from ..geometry import Views
 from ..geometry.resample import resize_depth
 from ..policies.base import VistaPolicy
-from ..sim.demonstrations import demonstrate, observe
+from ..sim.demonstrations import demonstrate
 from ..sim.tabletop import Tabletop
 from ..tokens import Tokens
 
@@ -41,7 +41,7 @@ def unseen_views(preprocessor: Any, cameras: list[str], episodes: int) -> Iterat
             for tick, _ in enumerate(demonstrate(table, np.random.default_rng(seed))):
                 if tick % _FRAME_STRIDE:
                     continue
-                arrays = {key: np.ascontiguousarray(value) for key, value in observe(world, depth=True).items()}
+                arrays = {key: np.ascontiguousarray(value) for key, value in table.observe(depth=True).items()}
                 frame = prepare_observation_for_inference(arrays, torch.device("cpu"), table.instruction)
                 views = batch_views(preprocessor(frame | {keys.FRAME: torch.tensor([tick])}))
                 moving = torch.tensor(np.stack([world.render_moving(camera) for camera in cameras]))

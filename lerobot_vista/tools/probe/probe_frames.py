@@ -65,7 +65,6 @@ def nyu_frames(source: str, count: int, config: Any) -> tuple[Iterable[Frame], I
 
 def opening_frames(evaluation: Path, rig: Path) -> Iterator[Frame]:
     """The first frame of each episode of a tabletop evaluation, with its outcome."""
-    from ...sim.demonstrations import observe
     from ...sim.tabletop import Tabletop
     from ...sim.tasks import VARIATIONS
 
@@ -76,7 +75,7 @@ def opening_frames(evaluation: Path, rig: Path) -> Iterator[Frame]:
                 table.reset(np_random(episode.metrics["seed"])[0])
                 if table.layout_id() == episode.metrics.get(keys.LAYOUT_ID):
                     outcome = {keys.EPISODE: torch.tensor(number), keys.SUCCESS: torch.tensor(episode.success)}
-                    yield _as_recorded(observe(table.world, depth=True), table.instruction) | outcome
+                    yield _as_recorded(table.observe(depth=True), table.instruction) | outcome
                     break
         else:
             raise ValueError(f"The layouts in {evaluation} cannot be rebuilt. Evaluate on the rig of this dataset.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...data import keys
 from ...sim.cameras import tabletop_rig
-from ...sim.tasks import TASKS, VARIATIONS
+from ...sim.tasks import TASKS, variations_in
 from .jobs import OUTPUT, Job
 
 LAST = "checkpoints/last/pretrained_model"
@@ -61,7 +61,7 @@ class Study:
         for table in self.tables:
             _require("method", table.methods, list(self.methods))
             _require("task", table.tasks, list(TASKS))
-            _require("variation", [table.variation], list(VARIATIONS))
+            variations_in(table.variation)
         for index, method in enumerate(self.methods.values()):
             if method.like is not None:
                 _require("earlier method", [method.like], list(self.methods)[:index])
