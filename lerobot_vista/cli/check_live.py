@@ -110,8 +110,8 @@ def _filmed_sway(robot: LiveRobot, rig: Rig, cameras: list[str]) -> Film:
 def _write(rig: Rig, mended: Repair, output: Path, looks: Mapping[str, Look]) -> None:
     if unplaced := [name for name in sorted(mended.doubtful) if rig.cameras[name].mount == "base"]:
         raise ValueError(
-            f"The cameras {unplaced} saw too little of the arm's motion, so no rig was written. Bring the gripper to "
-            "the middle of their views and try again, or calibrate anew."
+            f"The cameras {unplaced} saw too little of the arm's motion, or too much else move, so no rig was written. "
+            "Bring the gripper to the middle of their views, soften its shadow and try again, or calibrate anew."
         )
     references: References = {name: [look] for name, look in looks.items()} | mended.references
     if faults := Setup(mended.rig, references).check(looks).faults:
