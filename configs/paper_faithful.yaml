@@ -12,6 +12,7 @@ policy:
   wrist_dropout: 0
   scene_warp: 0
   raise_paths: false
+  skip_pauses: false
   gripper_pose: false
   restage_shift: 0
   restage_lift: 0

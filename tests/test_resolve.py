@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import FrozenInstanceError, fields, replace
 
 import pytest
+import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -279,3 +280,12 @@ def test_on_a_robot_a_saved_floor_rises_to_the_demonstrations_unless_it_is_typed
     assert reopened(loose, run=robot).bounds.fence[0] == pytest.approx((0.1, -0.3, 0.029))
     assert reopened(loose, run=robot, fence=FENCE).values()["fence"] == FENCE
     assert reopened(spec, run=robot).bounds == spec.bounds
+
+
+def test_on_a_robot_a_checkpoint_that_knows_nothing_of_its_hand_is_slowed_at_the_fence():
+    spec = new()
+    earlier = replace(spec, bounds=replace(spec.bounds, hand_depths=None))
+    state = torch.tensor([[0.0, 65, -55, 0, 62, 0, 70]])
+    dive = state[:, None] + torch.tensor([0.0, 90, 0, 0, 0, 0, 0])
+    fenced = reopened(earlier, run=RunContext(on_robot=True)).fence.enforce(dive, state)
+    assert 1 < (fenced - state).abs().max() < 4

@@ -32,8 +32,9 @@ def positions(table):
 def test_the_expert_passes_the_stages_in_order_and_succeeds_only_once_it_has_let_go(task, variation):
     table = Tabletop(task, 32, variation)
     for stages in play(table):
+        last = table.moves[-1]
         assert list(stages.values()) == sorted(stages.values(), reverse=True)
-        assert not (table.succeeded and table.world.touching(table.moves[-1].item, "left_finger"))
+        assert not (table.succeeded and last.lets_go and table.world.touching(last.item, "left_finger"))
     assert table.succeeded
     assert stages == dict.fromkeys(STAGES, 1)
 
@@ -149,7 +150,11 @@ def test_videos_hold_the_same_episode_as_images(dataset, tmp_path):
     ("flag", "cause"),
     [
         ("--task=juggle", "place_sponge"),
-        ("--variation=dark", "height"),
+        ("--variation=light,dark", "'dark'.*height"),
+        ("--world=moon", "lab"),
+        ("--room=2", "lab world"),
+        ("--operator=robot", "humanlike"),
+        ("--fps=60", "5 to 30"),
         ("--episodes=0", "at least 1"),
         ("--image_size=3", "16 to"),
         ("--noise=nan", "noise"),

@@ -9,3 +9,4 @@ class AugmentSettings:
     scene_warp: float
     raise_paths: bool
     clutter: bool
+    skip_pauses: bool

@@ -23,6 +23,7 @@ _CONSTANTS: Content = {
     "vggt_keeps_aspect": False,
     "prompt_tokens_before_images": 0,
 }
+_LATER_OPTIONS: Content = {"skip_pauses": True}  # for further training
 _NOT_IN_A_FIELD: Content = {"action_names": [], "policy_lr": 0.0, "muon": False, "head_only": False}
 _NO_FENCE: Content = {"fence": None, "fence_arms": [], "hand_depths": None, "floor_margin": 0.02}
 _UNUSED_DEPTH_RANGE = {"near": 0.32, "far": 2.0}  # for a policy without a field, which saved none
@@ -81,7 +82,7 @@ def upgraded_spec(config: Content, statistics: Mapping[str, Sequence[float]] | N
     provenance = config["provenance"] or {}
     totals = {"dataset_episodes": provenance.get("episodes", 0), "dataset_frames": provenance.get("frames", 0)}
 
-    values = _NOT_IN_A_FIELD | _NO_FENCE | config | _CONSTANTS
+    values = _NOT_IN_A_FIELD | _NO_FENCE | _LATER_OPTIONS | config | _CONSTANTS
     values |= {
         "image_sizes": {key.removeprefix(_IMAGE_PREFIX): shapes[key][1:] for key in image_keys},
         "state_dim": shapes[_STATE][0] if _STATE in shapes else len(config["state_names"]),

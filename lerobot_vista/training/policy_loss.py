@@ -1,6 +1,6 @@
 """The policy phase of a `vistavla`: from a batch to the network's inputs, and to its loss."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -8,12 +8,23 @@ from torch import Tensor
 from ..augment.samples import augmented
 from ..data import keys
 from ..data.batches import processed
+from ..data.pauses import Pauses
 from ..fusion.routed import RoutedVLA
 from ..spec import VLASpec
 from ..tokens import Tokens
 from ..vla import VLA, Inputs
 from ..vla.model import masked_l1
 from .geometry_source import GeometrySource
+
+if TYPE_CHECKING:  # it loads PyArrow, and every LeRobot command imports this module
+    from ..data.columns import Columns
+
+
+def pauses_of(spec: VLASpec, dataset: "Columns | None") -> Pauses | None:
+    """Pauses can be skipped where actions are positions, and the dataset's frames are on disk."""
+    if spec.augment.skip_pauses and spec.robot.takes_targets and dataset is not None and dataset.has_frames:
+        return Pauses(dataset, spec.robot)
+    return None
 
 
 def vla_inputs(vla: VLA, spec: VLASpec, batch: dict[str, Any], scene: Tokens | None) -> Inputs:
@@ -31,18 +42,21 @@ def vla_inputs(vla: VLA, spec: VLASpec, batch: dict[str, Any], scene: Tokens | N
 
 
 def policy_losses(
-    vla: VLA, spec: VLASpec, geometry: GeometrySource, batch: dict[str, Any]
+    vla: VLA, spec: VLASpec, geometry: GeometrySource, pauses: Pauses | None, batch: dict[str, Any]
 ) -> tuple[Tensor, dict[str, float]]:
     """Each sample's loss (B,), and values for the log."""
     route, space = spec.route, spec.action_space
     scene = geometry.tokens(batch, cached=True) if route.acts_on_geometry else None
     inputs = vla_inputs(vla, spec, batch, scene)
-    targets = space.encode(batch[keys.ACTIONS].float(), batch[keys.STATE].float())
+    actions = batch[keys.ACTIONS].float()
+    is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
+    if pauses is not None and keys.FRAME in batch:
+        actions, is_pad = pauses.skipped(batch[keys.FRAME], actions, is_pad)
+    targets = space.encode(actions, batch[keys.STATE].float())
     if vla.training:
         inputs, targets = augmented(inputs, targets, spec.augment, route, space, spec.tokens.token_colors)
 
     predicted, states, _ = vla.actions_and_states(inputs)
-    is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(targets[..., 0], dtype=torch.bool))
     losses = masked_l1(predicted, targets, is_pad)
     logs = {"policy_l1": losses.mean().item()}
     if isinstance(vla, RoutedVLA) and route.fusion == "forcing":
