@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import command
+from helpers import command, long
 from lerobot.datasets import LeRobotDataset
 from lerobot.envs import make_task_env
 
@@ -93,19 +93,22 @@ def test_stereo_leaves_a_shadow_of_the_width_that_parallax_gives_and_fattens_wha
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("world", ["plain", "lab"])
+@pytest.mark.parametrize("world", ["plain", long("lab")])
 def test_each_variation_changes_the_pictures_but_not_the_layout(world):
     def first_look(variation):
         with closing(Tabletop("place_sponge", 48, variation, world=world)) as table:
             for seed in (1, 0):
                 table.reset(np.random.default_rng(seed))
                 image = table.observe(depth=False)[LEFT].astype(int)
+            ids.add(table.layout_id())
             return image, [table.world.data.body(name).xpos.tolist() for name in table.things]
 
+    ids = set()
     usual, layout = first_look("none")
     for variation in ("light", "table", "clutter", "sensor", "light,table,clutter,sensor"):
         image, own_layout = first_look(variation)
         assert own_layout == layout and (abs(image - usual) > 10).mean() > 0.003, variation
+    assert len(ids) == 6
 
 
 @pytest.mark.slow

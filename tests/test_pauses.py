@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 from lerobot.datasets import LeRobotDataset
+from lerobot.policies import make_policy, make_pre_post_processors
 
+from lerobot_vista import VistaVLAConfig
 from lerobot_vista.data.columns import Columns
 from lerobot_vista.data.facts import Robot
 from lerobot_vista.data.pauses import Pauses
@@ -80,3 +82,18 @@ def test_the_final_rest_stays_and_no_chunk_runs_into_the_next_episode(recorded, 
 def test_a_held_out_frame_keeps_its_own_chunk(recorded):
     chunk, _ = chunk_at(recorded, 0.5, 0.8, episode=0)
     assert chunk[:, 0].abs().max() < 0.1
+
+
+@pytest.mark.slow
+def test_a_policy_is_trained_on_the_chunks_without_pauses_unless_told_otherwise(dataset):
+    frames = LeRobotDataset("test/sponge", dataset, delta_timestamps={"action": [step / 10 for step in range(8)]})
+    batch = torch.utils.data.default_collate([frames[3]])
+    stalled = batch | {"action": batch["action"][:, :1].expand(-1, 8, -1)}
+    for skips in (True, False):
+        config = VistaVLAConfig(
+            preset="nano", scene="images", pretrained_backbones=False, device="cpu", skip_pauses=skips
+        )
+        policy = make_policy(config, frames.meta).eval()
+        preprocess, _ = make_pre_post_processors(config)
+        losses = [policy(preprocess(each))[0].item() for each in (batch, stalled)]
+        assert (losses[0] == losses[1]) == skips

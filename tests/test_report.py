@@ -268,6 +268,7 @@ def test_the_verdict_follows_the_share_of_each_move_that_is_made(late_start, sha
     assert accuracy.travel == pytest.approx(abs(share), abs=0.01)
     assert any("may stall" in warning for warning in verdict.warnings) == (abs(share) < 0.5)
     assert any("may never start" in warning for warning in verdict.warnings)
+    assert not any("may never start" in warning for warning in judge(HELD_OUT, accuracy, [], found, 1, True).warnings)
     for status in ("trained", "unknown"):
         assert judge(replace(HELD_OUT, status=status), accuracy, [], found, 1).grade != "good"
 

@@ -15,6 +15,7 @@ from .world import World
 
 WORLDS = ("plain", "lab")
 
+_LOOKS = {"light", "table", "sensor"}  # the variations that move nothing
 _SERVO_LAG = 0.07  # seconds, in a lab
 _LAB_TIME_FACTOR = 2  # of a task's time limit, since its arm lags and a person takes twice as long as the expert
 _ROOM_STREAM = 3  # a second seed word keeps a room independent of every episode
@@ -41,6 +42,8 @@ class Setting:
         if room < 0 or (room and name == "plain"):
             raise ValueError(f"The room is {room}. Give a number from 0 on, and with it the lab world.")
         self._variations = variations
+        changes = sorted(_LOOKS.intersection(variations))
+        self.label = ",".join(changes if name == "plain" else [f"{name} {room}", *changes])  # empty for the usual one
         self._imperfections: dict[str, Imperfection] = {}
         if name == "plain":
             rig = simulated_rig(rig_file) if rig_file else tabletop_rig(image_size)

@@ -138,10 +138,10 @@ class Tabletop:
         return all(move.done(self.world) for move in self.moves)
 
     def layout_id(self) -> int:
-        """A digest of the goal and of where everything is. LeRobot reports metrics as float32, so it is short."""
+        """A digest of the goal, the setting and where everything is. It is short enough for LeRobot's float32."""
         poses = np.concatenate([self.world.data.qpos, self.world.model.cam_pos.ravel()])
         thousandths = np.rint(poses * 1000).astype("<i4")
-        return zlib.crc32(thousandths.tobytes() + self.instruction.encode()) % 2**_FLOAT32_BITS
+        return zlib.crc32(thousandths.tobytes() + (self.instruction + self.setting.label).encode()) % 2**_FLOAT32_BITS
 
     def close(self) -> None:
         self.world.close()

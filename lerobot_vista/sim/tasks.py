@@ -147,7 +147,7 @@ def _place_bottle() -> Task:
         "coaster": Thing(shapes.cylinder(0.05, 0.006, "green", mass=0.3), clearance=0.07, area=far_side),
     }
     move = Move(
-        "bottle", "coaster", grip_height=0.07, release=(0, 0, 0.006), within=0.035, upright=True, hover=0.06, lean=1.1
+        "bottle", "coaster", grip_height=0.07, release=(0, 0, 0.006), within=0.035, upright=True, hover=0.08, lean=1.1
     )
     return Task(things, {"Stand the bottle on the coaster.": [move]})
 
@@ -157,7 +157,7 @@ def _wipe_stain() -> Task:
         "sponge": Thing(shapes.sponge("yellow"), clearance=0.06),
         "stain": Thing(shapes.stain(spots=5, spacing=0.022, radius=0.016, color="ink"), clearance=0.09),
     }
-    move = Wipe("sponge", "stain", grip_height=0.018, release=(0, 0, 0), within=0, boxy=True, hover=0.06)
+    move = Wipe("sponge", "stain", grip_height=0.018, release=(0, 0, 0), within=0, boxy=True, hover=0.08)
     return Task(things, {"Wipe the stain off with the sponge.": [move]})
 
 

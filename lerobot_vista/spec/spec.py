@@ -217,6 +217,11 @@ class VLASpec(ActingSpec):
     def calibrated_cameras(self) -> list[str]:
         return self.tower_cameras if self.route.scene == "depth" else self.field_cameras
 
+    @property
+    def skips_pauses(self) -> bool:
+        """Only positions can be left out of a chunk without changing where the rest lead."""
+        return self.augment.skip_pauses and self.robot.takes_targets
+
     @cached_property
     def action_space(self) -> ActionSpace:
         actions, robot = self.actions, self.robot

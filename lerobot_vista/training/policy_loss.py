@@ -21,8 +21,8 @@ if TYPE_CHECKING:  # it loads PyArrow, and every LeRobot command imports this mo
 
 
 def pauses_of(spec: VLASpec, dataset: "Columns | None") -> Pauses | None:
-    """Pauses can be skipped where actions are positions, and the dataset's frames are on disk."""
-    if spec.augment.skip_pauses and spec.robot.takes_targets and dataset is not None and dataset.has_frames:
+    """A streamed dataset cannot be read ahead, and so keeps its pauses."""
+    if spec.skips_pauses and dataset is not None and dataset.has_frames:
         return Pauses(dataset, spec.robot)
     return None
 

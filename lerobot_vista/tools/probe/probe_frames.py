@@ -78,7 +78,10 @@ def opening_frames(evaluation: Path, rig: Path) -> Iterator[Frame]:
                     yield _as_recorded(table.observe(depth=True), table.instruction) | outcome
                     break
         else:
-            raise ValueError(f"The layouts in {evaluation} cannot be rebuilt. Evaluate on the rig of this dataset.")
+            raise ValueError(
+                f"The layouts in {evaluation} cannot be rebuilt. Evaluate on the rig of this dataset, "
+                "in the plain world, with one variation at most."
+            )
 
 
 def _as_recorded(arrays: dict[str, np.ndarray], task: str) -> Frame:

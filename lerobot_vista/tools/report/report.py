@@ -15,7 +15,7 @@ from ...data.calibration import Calibration
 from ...data.columns import Columns, open_dataset
 from ...data.observations import ObservationReader
 from ...data.remedies import named_episodes
-from ...spec import ActingSpec, Spec
+from ...spec import ActingSpec, Spec, VLASpec
 from ..view.field_picture import field_figure
 from .accuracy import Accuracy, Trials, measure_accuracy
 from .depth import DepthError, Sample, measure_depth
@@ -98,7 +98,9 @@ def make_report(
     health = measure_health(dataset, motion, usable, split.episodes, trained)
 
     report = Report(
-        verdict=judge(split, accuracy, depth, health, len(instructions)),
+        verdict=judge(
+            split, accuracy, depth, health, len(instructions), isinstance(spec, VLASpec) and spec.skips_pauses
+        ),
         checkpoint=checkpoint,
         dataset=repo_id,
         instructions=instructions,

@@ -7,7 +7,7 @@ from typing import Literal
 
 from .accuracy import Accuracy
 from .depth import DepthError
-from .health import FAMILIAR_MM, Health
+from .health import FAMILIAR_MM, Health, Pauses
 from .held_out import Split
 from .plans import INSTRUCTION, PICTURES, TOKENS
 
@@ -37,9 +37,17 @@ class Verdict:
     warnings: list[str]
 
 
-def judge(split: Split, accuracy: Accuracy | None, depth: list[DepthError], health: Health, tasks: int) -> Verdict:
+def judge(
+    split: Split,
+    accuracy: Accuracy | None,
+    depth: list[DepthError],
+    health: Health,
+    tasks: int,
+    skips_pauses: bool = False,
+) -> Verdict:
     """`tasks` counts the instructions that the checkpoint trained on."""
-    warnings = [*_depth_warnings(depth), *_health_warnings(health)]
+    pause_warnings = [] if skips_pauses else list(_pause_warnings(health.pauses))
+    warnings = [*_depth_warnings(depth), *pause_warnings, *_health_warnings(health)]
     if accuracy is None:
         return Verdict("unknown", "This is a field, which does not act.", "Judge it by its depth.", warnings)
 
@@ -97,12 +105,15 @@ def _depth_warnings(depth: list[DepthError]) -> Iterator[str]:
             )
 
 
-def _health_warnings(health: Health) -> Iterator[str]:
-    pauses, lost = health.pauses, health.lost
+def _pause_warnings(pauses: Pauses) -> Iterator[str]:
     if pauses.share > _MUCH_PAUSED:
         yield f"The arm is still in {pauses.share:.0%} of the dataset's frames, which teaches a policy to wait."
     if pauses.opening_s > _LATE_START:
         yield f"The median episode opens with {pauses.opening_s:.1f} s of stillness, so the policy may never start."
+
+
+def _health_warnings(health: Health) -> Iterator[str]:
+    lost = health.lost
     if health.state_lag_s is not None and health.state_lag_s > _LONG_LAG:
         yield f"The state lags the action by {health.state_lag_s:.2f} s. Demonstrate more slowly."
     if health.state_lag_s is not None and health.state_lag_s <= 0:
