@@ -119,7 +119,7 @@ def test_cameras_that_look_apart_are_named(tmp_path, monkeypatch):
     rig = tabletop_rig(96)
     pose = rig.cameras["left"].mount_from_camera
     pose.copy_(pose.new_tensor(nudged(degrees=(0, 55, 0))(pose.numpy())))
-    monkeypatch.setattr("lerobot_vista.sim.tabletop.tabletop_rig", lambda _: rig)
+    monkeypatch.setattr("lerobot_vista.sim.setting.tabletop_rig", lambda _: rig)
     with pytest.raises(SystemExit, match="too little overlap"):
         check(collect(tmp_path / "dataset"), tmp_path)
 

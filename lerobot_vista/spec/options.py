@@ -153,8 +153,8 @@ class VLAOptions(ActingOptions):
     raise_paths: bool = True
     # Whether training tints the background, and adds made-up things to tokens that have colours.
     clutter: bool | None = None
-    # Whether chunks leave out the demonstrator's pauses. Turn it off if the arm must wait for something that it sees.
-    skip_pauses: bool = True
+    # Whether chunks leave out the demonstrator's pauses. The default is yes; no suits an arm that must wait.
+    skip_pauses: bool | None = None
 
     # Whether the weight matrices of the policy phase learn with Muon rather than AdamW.
     muon: bool | None = None
