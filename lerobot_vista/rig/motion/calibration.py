@@ -46,7 +46,6 @@ class Outcome:
     wrists: list[str]
     advice: str  # the motion that would help
     triangulation_mm: float | None
-    explained: dict[str, float]  # the share of each camera's tracks that the arm's motion accounts for
     picture: Image.Image
 
     @property
@@ -117,7 +116,6 @@ def calibrate_recording(
         wrists=[name for name in cameras if name not in fixed and (name in footage or name in wrists)],
         advice=lacking_motion(timeline),
         triangulation_mm=None if errors.triangulation is None else 1000 * errors.triangulation,
-        explained=dict(zip(footage, solution.explained, strict=True)),
         picture=draw_skeletons(solution.estimate, footage, faults.keys()),
     )
 

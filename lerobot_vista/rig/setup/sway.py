@@ -30,8 +30,7 @@ _LIMIT_MARGIN = np.radians(3)
 _SAG = 0.005  # metres by which a link may sink
 _HIGH = 0.3  # of the arm's length; a link may sink to this height above the base
 _CLEARANCE = 0.25  # of the arm's length, between its hand and its first links
-_MAX_ERROR_MM = 4.5  # as stated; so short a motion may otherwise have settled on a wrong pose
-_MIN_EXPLAINED = 0.75  # of a fixed camera's tracks; the arm's own shadow can pull a pose centimetres off
+_MAX_ERROR_MM = 3.4  # as stated; beyond it, the arm's own shadow may have pulled a pose centimetres off
 
 
 def plan_sway(arm: Arm, state: Mapping[str, float]) -> list[dict[str, float]]:
@@ -135,10 +134,9 @@ def repair_from_motion(repair: Repair, film: Film) -> Repair:
     arms = {name: replace(arm, trusted_zero=True) for name, arm in rig.arms.items()}
     wrists = [name for name, camera in cameras.items() if camera.mount == "flange"]
     outcome = calibrate_recording(film, arms, list(cameras), lenses, wrists, before=rig)
-    is_misled = any(share < _MIN_EXPLAINED for name, share in outcome.explained.items() if name not in wrists)
-    placed = outcome.rig.cameras.keys() & (wrists if is_misled else cameras)
+    placed = {name for name, found in outcome.rig.cameras.items() if (found.error_mm or 0) <= _MAX_ERROR_MM}
+    if cameras.keys() - placed - set(wrists):  # a fixed camera that is off drags the others with it
+        placed &= set(wrists)
     for name in sorted(repair.doubtful & placed):
-        found = outcome.rig.cameras[name]
-        if (found.error_mm or 0) <= _MAX_ERROR_MM:
-            repair = repair.with_pose(name, found.mount_from_camera.numpy(), film.looks(name))
+        repair = repair.with_pose(name, outcome.rig.cameras[name].mount_from_camera.numpy(), film.looks(name))
     return repair
