@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from lerobot_vista.arms.piper import FEATURE_NAMES
 from lerobot_vista.rig.setup.edges import small_gray
 from lerobot_vista.rig.setup.looks import MAX_PICTURES, Look, References
+from lerobot_vista.sim.imperfections import random_direction
 from lerobot_vista.sim.sensors import Sensor
 from lerobot_vista.sim.tabletop import Tabletop
 from lerobot_vista.sim.webcams import random_tabletop_rig
@@ -33,16 +34,11 @@ def surface_of(seed: int) -> str:
     return SURFACES[seed % len(SURFACES)]
 
 
-def direction(rng: np.random.Generator, dimensions: int = 3) -> np.ndarray:
-    vector = rng.standard_normal(dimensions)
-    return vector / np.linalg.norm(vector)
-
-
 def bumped(pose: torch.Tensor, rng: np.random.Generator, metres: float, degrees: float) -> torch.Tensor:
     """Moved by exactly so much, along and about random axes."""
     move = np.eye(4)
-    move[:3, :3] = Rotation.from_rotvec(degrees * direction(rng), degrees=True).as_matrix()
-    move[:3, 3] = metres * direction(rng)
+    move[:3, :3] = Rotation.from_rotvec(degrees * random_direction(rng), degrees=True).as_matrix()
+    move[:3, 3] = metres * random_direction(rng)
     return pose @ torch.from_numpy(move)
 
 
@@ -51,7 +47,7 @@ def move_base(world: World, rng: np.random.Generator, metres: float, degrees: fl
     model = world.model
     pose = np.eye(4)
     pose[:3, :3] = Rotation.from_euler("z", degrees * rng.choice([-1, 1]), degrees=True).as_matrix()
-    pose[:2, 3] = metres * direction(rng, 2)
+    pose[:2, 3] = metres * random_direction(rng, 2)
     is_foot = (model.geom_bodyid == 0) & (model.geom_type == mujoco.mjtGeom.mjGEOM_CYLINDER)
     model.geom_pos[is_foot, :2] = pose[:2, 3]
     model.geom_sameframe[is_foot] = 0

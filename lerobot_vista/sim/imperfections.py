@@ -70,6 +70,6 @@ def as_calibrated(rig: Rig, imperfections: dict[str, Imperfection]) -> Rig:
     return Rig(cameras, rig.arms)
 
 
-def random_direction(rng: np.random.Generator) -> np.ndarray:
-    vector = rng.standard_normal(3)
+def random_direction(rng: np.random.Generator, dimensions: int = 3) -> np.ndarray:
+    vector = rng.standard_normal(dimensions)
     return vector / np.linalg.norm(vector)

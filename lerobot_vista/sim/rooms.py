@@ -28,7 +28,7 @@ _WARM = np.array([1.0, 0.0, -1.0])
 
 _GLOSSY_REFLECTANCE = 0.3
 _GLOSSY_SPECULAR = 0.6
-SURFACES = ("plain", "glossy", "patterned")
+_SURFACES = ("plain", "glossy", "patterned")
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,9 @@ def set_light(model: mujoco.MjModel, lighting: Lighting, rng: np.random.Generato
     model.light_castshadow[0] = True
 
 
-def set_surface(model: mujoco.MjModel, surface: str, rng: np.random.Generator) -> None:
-    """One of `SURFACES`. A renderer shows it only if it is made afterwards."""
+def set_surface(model: mujoco.MjModel, rng: np.random.Generator) -> None:
+    """A new table top. A renderer shows it only if it is made afterwards."""
+    surface = rng.choice(_SURFACES)
     is_glossy = surface == "glossy"
     _set_texture(model, "table", textures.cloth(rng) if surface == "patterned" else textures.paint(rng))
     model.material("table").reflectance = _GLOSSY_REFLECTANCE if is_glossy else 0

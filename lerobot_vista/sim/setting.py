@@ -24,7 +24,6 @@ _ROOM_STREAM = 3  # a second seed word keeps a room independent of every episode
 class Setting:
     world: World
     cameras: World | RealCameras
-    surface: str | None = None  # the table's, under that variation
 
     def __init__(
         self,
@@ -70,8 +69,7 @@ class Setting:
         if "light" in self._variations:
             rooms.set_light(model, rooms.ANY_LIGHT, light_rng)
         if "table" in self._variations:
-            self.surface = str(table_rng.choice(rooms.SURFACES))
-            rooms.set_surface(model, self.surface, table_rng)
+            rooms.set_surface(model, table_rng)
             self.world.close()  # a renderer keeps its own copy of each texture
         if "sensor" in self._variations:
             self._draw_imperfections(POOR_QUALITY, sensor_rng)
