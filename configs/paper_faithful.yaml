@@ -8,14 +8,11 @@ policy:
   token_centers: false
   token_language: false
   token_colors: false
-  clutter: false
   wrist_dropout: 0
-  scene_warp: 0
-  raise_paths: false
+  restyle: false
   skip_pauses: false
   gripper_pose: false
   restage_shift: 0
-  restage_lift: 0
   merge_locality: 0
   merge_window: 0
   relative_actions: false

@@ -13,11 +13,9 @@ from lerobot_vista.actions import GripperFrameActions, Range
 from lerobot_vista.actions.fence import Fence
 from lerobot_vista.arms.find import BUILT_IN
 from lerobot_vista.arms.piper import FEATURE_NAMES, LOWER_LIMITS, UPPER_LIMITS, piper_arm
-from lerobot_vista.augment.warp import warp_surroundings
 from lerobot_vista.geometry.transforms import rigid, rotation_vector
 from lerobot_vista.sim.tabletop import Tabletop
 from lerobot_vista.sim.world import HOME
-from lerobot_vista.tokens import Tokens
 
 
 def gripper_frame(arm, names, fence=None):
@@ -123,47 +121,3 @@ def test_the_gripper_stops_at_the_fence_and_is_not_pulled_in_from_outside():
     assert (reached - here).abs().max() == pytest.approx(0.02, abs=0.002)
     outside = START + 30 * torch.eye(7)[0]
     assert (fenced.decode(0 * moves, outside) - outside).abs().max() < 0.01
-
-
-def test_a_raised_move_ends_that_much_higher_in_mujoco():
-    world, moves, ends = Tabletop("place_sponge", 32).world, 0.3 * torch.randn(1, 1, 7), []
-    state = START + torch.tensor([20, 10, 0, 15, -20, 40, 0])
-    pose = piper_arm().base_from_gripper(state, FEATURE_NAMES)
-    raised = MOVES.raised(moves, pose, torch.tensor([[0.03]]))
-    for move in (moves, raised):
-        world.reset(MOVES.decode(move, state)[0, 0].numpy())
-        ends.append(world.data.site("gripper").xpos.copy())
-        np.testing.assert_allclose(MOVES.path(move, pose)[0, 0], ends[-1], atol=1e-3)
-    np.testing.assert_allclose(ends[1] - ends[0], [0, 0, 0.03], atol=1e-3)
-    torch.testing.assert_close(raised[..., 3:], moves[..., 3:])
-
-
-def warp(centers, path):
-    gripper = torch.eye(4).expand(len(centers), 4, 4)
-    tokens, rise = warp_surroundings(Tokens(centers, centers, centers[..., 0]), gripper, 0.05, path)
-    return tokens.centers, rise
-
-
-@pytest.mark.parametrize(
-    ("end", "moved"), [([0.1, 0.05, -0.03], True), ([0.02, 0, -0.05], False), ([0.1, 0, 0.04], False)]
-)
-def test_what_a_path_leads_to_rises_or_sinks_as_far_as_the_path_does(end, moved):
-    centers = torch.rand(200, 40, 3) * torch.tensor([0.6, 0.6, 0]) - torch.tensor([0.3, 0.3, 0.1])
-    centers[:, 0], centers[:, 1] = torch.tensor([[0, 0, 0], [*end[:2], -0.06]])  # a held thing, and the target
-    warped, rise = warp(centers, torch.linspace(0.125, 1, 8)[:, None] * torch.tensor(end).expand(200, 1, 3))
-    held, target = (warped - centers)[:, :2, 2].T
-    torch.testing.assert_close(target - held, rise[:, -1], atol=0.002, rtol=0)
-    assert (rise[:, -1].max() > 0.06) == (rise[:, -1].min() < -0.04) == moved
-    assert (rise[:, -1] == 0).float().mean() > 0.1
-    assert (rise.abs().diff() >= 0).all()
-
-
-def test_the_warp_keeps_what_is_at_the_gripper_and_the_bearing_of_the_rest():
-    centers = torch.rand(200, 40, 3) * torch.tensor([0.6, 0.6, 0]) + torch.tensor([0.1, 0.1, 0])
-    centers[:, 0], centers[:, 1] = torch.tensor([[0.01, 0.01, 0.05], [0.2, 0.1, 0.05]])
-    warped, _ = warp(centers, None)
-    drift = warped[:, :1] - centers[:, :1]
-    assert (drift.std((0, 1)) < torch.tensor([0.01, 0.01, 0.03])).all()
-    warped = warped - drift
-    torch.testing.assert_close(warped[..., 0] / warped[..., 1], centers[..., 0] / centers[..., 1], atol=1e-4, rtol=0)
-    assert 0.02 < warped[:, 1, 2].std() < 0.06

@@ -5,10 +5,15 @@ from helpers import cameras_near_origin, new_spec, random_views
 
 from lerobot_vista.field import GaussianField
 from lerobot_vista.field.cost_volume import cost_volume
-from lerobot_vista.field.losses import _rarity, field_losses
+from lerobot_vista.field.losses import field_losses
 from lerobot_vista.geometry import Views
 
 SETTINGS = new_spec(scene_size=32, near=0.3, far=3.0).field
+
+
+def losses_of(field, context, targets, teacher_codes=None):
+    background = context.images[:, :, 0] > 0.5
+    return field_losses(field, context, context.images, targets, SETTINGS, background, teacher_codes)
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +64,8 @@ def test_each_gaussian_lies_within_its_own_pixel(field):
 def test_the_losses_reach_every_weight_but_the_frozen_ones_and_the_codec(field, count, context, depth):
     field.zero_grad()
     views = random_views(count, depth)
-    losses = field_losses(field, views[:, :context], views, SETTINGS, lambda x: torch.randn(len(x), 4, 4, 32))
-    assert losses.keys() == {"rgb", "feature"} | ({"depth"} if depth else set())
+    losses = losses_of(field, views[:, :context], views, lambda x: torch.randn(len(x), 4, 4, 32))
+    assert losses.keys() == {"rgb", "feature", "foreground"} | ({"depth"} if depth else set())
     sum(losses.values()).backward()
     idle = {name.split(".")[0] for name, p in field.named_parameters() if p.requires_grad and p.grad is None}
     assert idle == ({"codec"} if context > 1 else {"codec", "encoder"})  # one view has nothing to match
@@ -71,47 +76,12 @@ def test_the_losses_reach_every_weight_but_the_frozen_ones_and_the_codec(field, 
 def test_unmeasured_depth_teaches_nothing(field):
     views = random_views(3)
     views = Views(views.images, views.cameras, views.depth * 0)
-    assert field_losses(field, views[:, :2], views, SETTINGS)["depth"] == 0
+    assert losses_of(field, views[:, :2], views)["depth"] == 0
 
 
 @torch.no_grad()
-def test_what_an_augmentation_raised_is_lowered_before_it_is_rendered(field):
-    """Against raising the target cameras instead."""
-    targets = random_views(3)
-    context = targets[:, :2]
-    raised_poses = targets.cameras.base_from_camera.clone()
-    raised_poses[..., 2, 3] += 0.1
-    raised_targets = Views.of(targets.images, targets.cameras.intrinsics, raised_poses, targets.depth)
-
-    found = field_losses(field, context, targets, SETTINGS, rise=torch.full_like(context.depth, 0.1))
-    torch.testing.assert_close(found, field_losses(field, context, raised_targets, SETTINGS), atol=0, rtol=1e-4)
-    assert not torch.allclose(found["depth"], field_losses(field, context, targets, SETTINGS)["depth"], rtol=1e-3)
-
-
-def table_with_object(color, object_pixels):
-    """A white image (3, 100, 100) whose first row begins with the object."""
-    image = torch.ones(3, 100, 100)
-    image[:, 0, :object_pixels] = torch.tensor(color)[:, None]
-    return image
-
-
-@pytest.mark.parametrize("color", [(0.0, 1, 1), (1, 0.7, 1), (1, 1, 0.7)])
-def test_an_object_on_a_hundredth_of_the_pixels_gets_a_sixth_of_the_depth_loss(color):
-    weights = _rarity(table_with_object(color, 100))
-    assert weights[0].sum() / weights.sum() == pytest.approx(0.16, abs=0.005)
-
-
-def test_no_pixel_outweighs_another_by_much_more_than_forty_times():
-    weights = _rarity(table_with_object((0.0, 0, 0), 1))
-    assert 40 < weights.max() / weights.min() < 41
-
-
-def test_rarity_cannot_tell_an_object_from_a_table_of_nearly_its_colour():
-    assert len(_rarity(table_with_object((0.8, 0.8, 0.8), 100)).unique()) == 1
-
-
-def test_rarity_is_counted_over_the_batch():
-    image = table_with_object((1.0, 0, 0), 100)
-    all_red = image[:, :1, :1].expand_as(image)
-    weights = _rarity(torch.stack([image, all_red]))
-    assert weights.max() / weights.min() == pytest.approx(1, abs=0.02)
+def test_a_camera_with_another_exposure_costs_no_more_than_its_gain(field):
+    views = random_views(3, depth=False)
+    dimmer = Views(views.images * 0.9, views.cameras)
+    ratio = losses_of(field, views[:, :2], dimmer)["rgb"] / losses_of(field, views[:, :2], views)["rgb"]
+    assert ratio == pytest.approx(0.9**2, rel=1e-3)

@@ -87,7 +87,7 @@ CHOICES = {
     "chunk_size": [16],
     "merge_target": [50],
     "policy_lr": [1e-5],
-    "scene_warp": [0.0],
+    "restyle": [False],
     "forcing_weight": [2.0],
     "muon": [True, False],
 }

@@ -29,7 +29,7 @@ def world():
 
 def test_restaged_views_match_what_the_simulator_renders_from_there(world):
     original = rendered(world)
-    restaged, _ = restage(original, shift=0.15, lift=0)
+    restaged = restage(original, shift=0.15)
     for name, pose in zip(CAMERAS, restaged.cameras.base_from_camera[0], strict=True):
         world.move_camera(name, replace(world.rig.cameras[name], mount_from_camera=pose.double()))
     truth, seen = rendered(world), restaged.depth > 0
@@ -39,19 +39,18 @@ def test_restaged_views_match_what_the_simulator_renders_from_there(world):
     assert errors[0] < errors[1] / 3
 
 
-def test_things_rise_by_what_is_reported_and_the_table_stays(world):
-    views = rendered(world)[[0] * 8]
-    restaged, rise = restage(views, shift=0, lift=0.06)
-    heights = restaged.cameras.unproject(restaged.depth)[..., 2].view_as(rise)
-    red, _, blue = restaged.images.unbind(2)
-    tray = (blue > 2 * red) & (restaged.depth > 0)
-    assert rise[tray].max() > 0.04
-    assert (heights - rise)[tray].quantile(0.9) < 0.04
-    assert heights.median().abs() < 0.001
+def test_a_stereo_cameras_holes_do_not_tear_the_picture(world):
+    whole = rendered(world)
+    holey = replace(whole, depth=whole.depth * (torch.rand_like(whole.depth) > 0.05))
+    pictures = []
+    for views in (whole, holey):
+        torch.manual_seed(1)
+        pictures.append(restage(views, shift=0.1).images)
+    assert ((pictures[0] - pictures[1]).abs().amax(2) > 0.2).float().mean() < 0.005
 
 
 def test_a_sample_without_depth_stays_as_it_is(world):
     views = rendered(world)
-    restaged, rise = restage(replace(views, depth=0 * views.depth), shift=0.1, lift=0.06)
+    restaged = restage(replace(views, depth=0 * views.depth), shift=0.1)
     torch.testing.assert_close(restaged.tensors(), views.tensors())
-    assert not restaged.depth.any() and not rise.any()
+    assert not restaged.depth.any()

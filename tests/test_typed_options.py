@@ -29,7 +29,7 @@ FINE_TUNING = [
     long({"head_only": True}),
     long({"phase_shares": [0, 0, 0, 1]}),
     {"head_only": True, "fence": FENCE},
-    {"gripper_frame": False, "scene_warp": 0.0},
+    {"gripper_frame": False, "skip_pauses": False},
 ]
 
 
@@ -116,7 +116,7 @@ def test_a_typed_rig_replaces_the_datasets_calibration(dataset, plain_dataset, t
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("--policy.rig={dataset}/rig.json", "gives its own calibration"), ("--policy.scene_warp=0", "only acts")],
+    [("--policy.rig={dataset}/rig.json", "gives its own calibration"), ("--policy.restyle=false", "only acts")],
 )
 def test_evaluation_refuses_what_it_would_ignore(checkpoint, dataset, tmp_path, flag, message):
     env = ["--env.type=vista_tabletop", "--env.image_size=48", "--eval.n_episodes=1", "--eval.batch_size=1"]

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..arms import Arm
-from ..geometry import compose, invert, transform_points
+from ..geometry import compose, invert
 from ..geometry.transforms import rigid, rotation_vector
 from .fence import Fence
 from .settings import ActionSettings
@@ -69,16 +68,6 @@ class GripperFrameActions(ActionSpace):
         steps[..., self.joints] = self._joint_steps(goals, state)
         steps[..., self.others] = self.action_range.unnormalized(outputs[..., MOVE_CHANNELS:])
         return (steps + self.origin(state)).to(device)
-
-    def path(self, targets: Tensor, base_from_gripper: Tensor) -> Tensor:
-        """The points (B, T, 3) that encoded actions lead to, from poses (B, 4, 4)."""
-        return transform_points(base_from_gripper, self._expanded(targets)[..., :3])
-
-    def raised(self, targets: Tensor, base_from_gripper: Tensor, rise: Tensor) -> Tensor:
-        """Encoded actions that lead `rise` (B, T) metres higher."""
-        up_in_gripper = base_from_gripper[:, None, 2, :3]
-        move_vector = self._expanded(targets) + F.pad(rise[..., None] * up_in_gripper, (0, 3))
-        return torch.cat([self._compressed(move_vector), targets[..., MOVE_CHANNELS:]], -1)
 
     def _joint_steps(self, goals: Tensor, state: Tensor) -> Tensor:
         """From `state` to poses (B, T, 4, 4), in the arm's unit."""

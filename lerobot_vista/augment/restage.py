@@ -1,4 +1,4 @@
-"""RGB-D views as they would look from elsewhere, with the things on the table at other heights.
+"""RGB-D views as they would look from elsewhere.
 
 From a fixed rig, a network learns the depth of the table by heart and stands every object on it. Restaged views leave
 it only one way to be right: matching the cameras against each other.
@@ -14,11 +14,9 @@ from ..geometry.cameras import Cameras, Size, Views
 from ..geometry.transforms import compose, rigid
 
 _ROTATION_PER_SHIFT = 1.2  # radians for each metre
-_LIFT_WAVELENGTH = 1.0  # metres
-_TABLE_MARGIN = 0.001  # metres; what lies within this and `_TABLE_DEVIATIONS` of the median height is the table
-_TABLE_DEVIATIONS = 4  # median absolute deviations
 _MIN_MEASURED = 0.5  # of a view's pixels
 _MIN_BACKGROUND_DEPTH = 1  # metres, for pixels without a measurement
+_HOLE_RADIUS = 2  # pixels
 _SUPERSAMPLING = 2  # so that a surface that comes nearer shows no cracks
 _FILL_RADII = (6, 12, 24)  # pixels
 _MAX_DEPTH = 100  # metres
@@ -27,28 +25,24 @@ _INDEX_BITS = 32
 
 
 @torch.no_grad()
-def restage(views: Views, shift: float, lift: float) -> tuple[Views, Tensor]:
-    """Move each camera of (B, V) views by up to `shift` metres and a matching rotation, and raise whatever stands on
-    the table by up to `lift` metres. Returns the new views, and how far the point at each pixel (B, V, H, W) rose.
+def restage(views: Views, shift: float, share: float = 1.0) -> Views:
+    """In a `share` of the samples of (B, V) views, move each camera by up to `shift` metres and a matching rotation.
 
     Pixels that no camera saw repeat the background beside them, and have no depth. A sample with little measured depth
     stays as it is.
     """
-    if views.depth is None or not (shift or lift):
-        return views, torch.zeros_like(views.images[:, :, 0])
+    if views.depth is None or not shift:
+        return views
     measured = views.depth > 0
     usable = measured.float().mean((2, 3)).amin(1) > _MIN_MEASURED
-    background_depth = views.depth.amax((2, 3), keepdim=True).clamp(min=_MIN_BACKGROUND_DEPTH)
-    depth = torch.where(measured, views.depth, background_depth)
-    rise = _random_rise(views.cameras.unproject(depth), torch.where(usable, lift, 0.0)).view_as(depth)
+    usable &= torch.rand(len(usable), device=usable.device) < share
+    depth = _with_depth_everywhere(views.depth)
     cameras = _randomly_moved(views.cameras, torch.where(usable, shift, 0.0))
 
-    # Draw the raised points into the moved cameras.
+    # Draw the points into the moved cameras.
     fine_depth = F.interpolate(depth, scale_factor=_SUPERSAMPLING)
-    fine_rise = F.interpolate(rise, scale_factor=_SUPERSAMPLING)
     fine_size = (fine_depth.shape[2], fine_depth.shape[3])
     points = views.cameras.resized(fine_size).unproject(fine_depth)
-    points[..., 2] += fine_rise.flatten(2)
     point_pixels, point_depth = cameras.project(points)
     shown_point, seen = _shown_points(point_pixels, point_depth, cameras.size)
 
@@ -58,26 +52,14 @@ def restage(views: Views, shift: float, lift: float) -> tuple[Views, Tensor]:
     images = views.images.flatten(3).gather(3, source[:, :, None].expand(-1, -1, 3, -1))
     has_depth = seen & measured.flatten(2).gather(2, source)
     new_depth = torch.where(has_depth, point_depth.gather(2, shown_point), 0)
-    new_rise = rise.flatten(2).gather(2, source)
-    return Views(images.view_as(views.images), cameras, new_depth.view_as(depth)), new_rise.view_as(depth)
+    return Views(images.view_as(views.images), cameras, new_depth.view_as(depth))
 
 
-def _random_rise(points: Tensor, max_rise: Tensor) -> Tensor:
-    """For points (B, V, N, 3): a wave across the table, between 0 and `max_rise` (B,), and 0 on the table itself."""
-    heights = points[..., 2]
-    table_height = _median_of_each_sample(heights)
-    deviation = _median_of_each_sample((heights - table_height).abs())
-    above_table = heights > table_height + _TABLE_MARGIN + _TABLE_DEVIATIONS * deviation
-
-    direction, phase = 2 * torch.pi * torch.rand(2, len(points), 1, 1, device=points.device)
-    distance_along = points[..., 0] * direction.cos() + points[..., 1] * direction.sin()
-    wave = (2 * torch.pi * distance_along / _LIFT_WAVELENGTH + phase).sin().clamp(min=0)
-    return torch.where(above_table, max_rise[:, None, None] * wave, 0)
-
-
-def _median_of_each_sample(values: Tensor) -> Tensor:
-    """(B, V, N) to (B, 1, 1)."""
-    return values.flatten(1).median(1).values[:, None, None]
+def _with_depth_everywhere(depth: Tensor) -> Tensor:
+    """A small hole is a shadow of stereo, and so lies at the farthest depth beside it. A large one is far away."""
+    beside = F.max_pool2d(depth, 2 * _HOLE_RADIUS + 1, stride=1, padding=_HOLE_RADIUS)
+    far_away = depth.amax((2, 3), keepdim=True).clamp(min=_MIN_BACKGROUND_DEPTH)
+    return depth.where(depth > 0, beside.where(beside > 0, far_away))
 
 
 def _randomly_moved(cameras: Cameras, max_shift: Tensor) -> Cameras:

@@ -1,46 +1,39 @@
-"""Every change that the policy phase makes to a training sample, in order."""
+"""Every change that the policy phase makes to a network's inputs. None of them changes the right action."""
 
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
-from ..actions import ActionSpace, GripperFrameActions
 from ..fusion.settings import RouteSettings
+from ..tokens import Tokens
 from ..vla import Inputs
-from .clutter import tint_backgrounds, with_clutter
+from ..vla.scene import COLOR_CHANNELS
+from .light import light_gains
+from .restyle import restyled_apart
 from .settings import AugmentSettings
-from .warp import warp_surroundings
 
 _BLANK = 0.5  # grey
+_CALIBRATION_ERROR = 0.004  # metres along each axis, as a standard deviation
 
 
-def augmented(
-    inputs: Inputs,
-    targets: Tensor,
-    settings: AugmentSettings,
-    route: RouteSettings,
-    space: ActionSpace,
-    token_colors: bool,
-) -> tuple[Inputs, Tensor]:
-    """The network's inputs, and its targets (B, T, A) as `space` encodes them."""
-    images, scene, gripper = inputs.images, inputs.scene, inputs.base_from_gripper
-    if images is not None and settings.clutter:
-        images = tint_backgrounds(images)
+def augmented(inputs: Inputs, settings: AugmentSettings, route: RouteSettings, restyle: bool, colors: bool) -> Inputs:
+    """`colors` is whether the scene's tokens end in a colour that is proportional to the light."""
+    images, scene = inputs.images, inputs.scene
+    if images is not None and restyle:
+        images = restyled_apart(images)
     if images is not None and settings.wrist_dropout and route.geometry_as_tokens:
         dropped = torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout
         images = images.masked_fill(dropped, _BLANK)
-    if scene is None or gripper is None or route.scene != "gaussians":
-        return replace(inputs, images=images), targets
+    if scene is not None and restyle and route.scene == "gaussians":
+        scene = _miscalibrated(_relit(scene) if colors else scene)
+    return replace(inputs, images=images, scene=scene)
 
-    if settings.clutter and token_colors:
-        scene = with_clutter(scene, gripper)
-    if settings.scene_warp:
-        # With another route the tower sees the scene cameras, whose images would belie a raised path.
-        if settings.raise_paths and route.geometry_as_tokens and isinstance(space, GripperFrameActions):
-            scene, rise = warp_surroundings(scene, gripper, settings.scene_warp, space.path(targets, gripper))
-            assert rise is not None
-            targets = space.raised(targets, gripper, rise)
-        else:
-            scene, _ = warp_surroundings(scene, gripper, settings.scene_warp, None)
-    return replace(inputs, images=images, scene=scene), targets
+
+def _miscalibrated(scene: Tokens) -> Tokens:
+    return replace(scene, centers=scene.centers + _CALIBRATION_ERROR * torch.randn_like(scene.centers[:, :1]))
+
+
+def _relit(scene: Tokens) -> Tokens:
+    features = scene.features.clone()
+    features[..., -COLOR_CHANNELS:] *= light_gains(len(features), features.device)[:, None]
+    return replace(scene, features=features)

@@ -6,7 +6,4 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class AugmentSettings:
     wrist_dropout: float
-    scene_warp: float
-    raise_paths: bool
-    clutter: bool
     skip_pauses: bool

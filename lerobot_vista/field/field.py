@@ -34,6 +34,7 @@ class GaussianField(nn.Module):
             nn.Conv2d(2 * width, width, 1), conv(width, width), nn.Conv2d(width, settings.feature_dim, 1)
         )
         self.to_pixel_feature = nn.Conv2d(width // 4, settings.feature_dim, 1, bias=False)
+        self.to_foreground = zeroed(nn.Conv2d(width // 4, 1, 1)) if settings.finds_background else None
 
     def gaussians(self, views: Views, encoding: Encoding, with_features: bool = True) -> Gaussians:
         """All V*H*W Gaussians of (B, V) views, ordered by view, row and column."""
@@ -55,10 +56,18 @@ class GaussianField(nn.Module):
             features=features,
         )
 
-    def pooled(self, views: Views, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def foreground_logits(self, encoding: Encoding) -> Tensor | None:
+        """(B, V, H, W): whether each pixel shows a thing, and not the surface that things stand on."""
+        if self.to_foreground is None:
+            return None
+        return self.to_foreground(encoding.fine).float().view_as(encoding.depth)
+
+    def pooled(
+        self, views: Views, encoding: Encoding | None = None, weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Features (B, N, D) and centres (B, N, 3) averaged over 4x4 pixels: all that control needs. The centres'
         average can have `weights` (B, V, 1, H, W)."""
-        encoding = self.encoder(views)
+        encoding = encoding or self.encoder(views)
         cell_features = self.to_cell_feature(encoding.coarse)
         pixel_features = self.to_pixel_feature(F.avg_pool2d(encoding.fine, STRIDE))
         features = _as_rows(cell_features + pixel_features, len(views.images))

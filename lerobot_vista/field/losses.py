@@ -11,18 +11,17 @@ from ..geometry import Views
 from ..geometry.resample import average_pool
 from .encoder import Encoding
 from .field import GaussianField
-from .gaussians import Gaussians
 from .render import render
 from .settings import FieldSettings
 
 _COARSE_DEPTH_WEIGHT = 0.5
 _RENDERED_DEPTH_WEIGHT = 0.2  # rendered depth is biased at edges, so the encoder's own depths weigh more
+_FOREGROUND_WEIGHT = 5.0  # of a pixel's depth; the things that an arm picks up cover few pixels
+_FALLOFF_POWER = 4
+_MASK_WEIGHT = 0.3
+_MAX_GAIN = 1.5  # between two cameras
 _MIN_COVERAGE = 0.5  # of a pixel or a teacher's patch; the rest of a target is out of the sources' sight
 _MIN_DEPTH = 1e-3  # metres
-
-_COLOR_LEVELS = 4  # for each channel
-_RARITY_OFFSET = 0.005  # added to each colour's share of the pixels, which caps a weight at about 40
-_RARITY_POWER = 0.7
 
 
 def target_samples(views: Views, settings: FieldSettings) -> Iterator[tuple[int, slice]]:
@@ -38,20 +37,22 @@ def target_samples(views: Views, settings: FieldSettings) -> Iterator[tuple[int,
 def field_losses(
     field: GaussianField,
     context: Views,
+    seen: Tensor,
     targets: Views,
     settings: FieldSettings,
+    background: Tensor,
     teacher_codes: Callable[[Tensor], Tensor] | None = None,
-    rise: Tensor | None = None,
 ) -> dict[str, Tensor]:
     """Weighted losses of the Gaussians that (B, V) `context` views give, rendered into `targets`.
 
     The first V targets are the context's cameras before any augmentation, and each is rendered from the Gaussians of
     the others. A further target is rendered from all of them.
 
-    `teacher_codes` maps images (N, 3, H, W) to codes (N, h, w, D) and turns on the second stage. `rise` (B, V, H, W) is
-    how many metres an augmentation has raised the point at each context pixel.
+    The encoder is shown `seen` (B, V, 3, H, W) in place of the context's images: the same views, perhaps restyled.
+    `background` (B, V, H, W) marks their table. `teacher_codes` maps images (N, 3, H, W) to codes (N, h, w, D), and
+    turns on the second stage.
     """
-    encoding = field.encoder(context)
+    encoding = field.encoder(replace(context, images=seen))
     context_count = context.images.shape[1]
     rgb_errors, depth_errors, feature_errors = [], [], []
     for view, samples in target_samples(targets, settings):
@@ -61,21 +62,21 @@ def field_losses(
         gaussians = field.gaussians(
             context[samples, sources], encoding.select(samples, sources), with_features=teacher_codes is not None
         )
-        if rise is not None:
-            gaussians = _lowered(gaussians, rise[samples, sources].flatten(1))
 
         target = targets[samples, view]
         rendering = render(gaussians, target.cameras)
         covered = rendering.alpha.detach() > _MIN_COVERAGE
-        rgb_errors.append(_weighted_mean((rendering.images - target.images).square().mean(1), covered))
+        rgb_errors.append(_rgb_error(rendering.images, target.images, covered))
         if target.depth is not None:
             depth_errors.append(_depth_error(rendering.depth, target.depth * covered, settings.far))
         if teacher_codes is not None and rendering.features is not None:
             feature_errors.append(_feature_error(rendering.features, teacher_codes(target.images), covered))
 
     losses = {"rgb": settings.rgb_weight * torch.stack(rgb_errors).mean()}
+    if (logits := field.foreground_logits(encoding)) is not None:
+        losses["foreground"] = _MASK_WEIGHT * F.binary_cross_entropy_with_logits(logits, (~background).float())
     if context.depth is not None:
-        encoder_error = _encoder_depth_error(encoding, context.images, context.depth, settings.far)
+        encoder_error = _encoder_depth_error(encoding, background, context.depth, settings.far)
         rendered_error = torch.stack(depth_errors).mean()
         losses["depth"] = settings.depth_weight * (encoder_error + _RENDERED_DEPTH_WEIGHT * rendered_error)
     if feature_errors:
@@ -83,21 +84,24 @@ def field_losses(
     return losses
 
 
-def _lowered(gaussians: Gaussians, metres: Tensor) -> Gaussians:
-    """Each moved down the base frame's z axis by `metres` (B, N)."""
-    offsets = F.pad(metres[..., None], (2, 0))
-    return replace(gaussians, centers=gaussians.centers - offsets)
-
-
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     """Zero where nothing has any weight."""
     return (values * weights).sum() / weights.sum().clamp(min=1)
 
 
-def _encoder_depth_error(encoding: Encoding, images: Tensor, measured: Tensor, far: float) -> Tensor:
+def _rgb_error(rendered: Tensor, images: Tensor, covered: Tensor) -> Tensor:
+    """Of (N, 3, H, W), after matching their mean colours: each camera has its own exposure and white balance."""
+    rendered_sums, sums = ((each.detach() * covered[:, None]).sum((2, 3), keepdim=True) for each in (rendered, images))
+    gains = (sums / rendered_sums.clamp(min=1)).clamp(1 / _MAX_GAIN, _MAX_GAIN)
+    return _weighted_mean((gains * rendered - images).square().mean(1), covered)
+
+
+def _encoder_depth_error(encoding: Encoding, background: Tensor, measured: Tensor, far: float) -> Tensor:
     """Of the final depth and of the plane sweep's, against `measured` (B, V, H, W)."""
     coarse_depth = F.interpolate(encoding.coarse_depth, measured.shape[-2:], mode="bilinear")
-    weights = _rarity(images)
+    usual_depth = measured.where(measured > 0, torch.nan).flatten(2).nanmedian(2).values[..., None, None]
+    nearness = (usual_depth / measured).nan_to_num().clamp(max=1)  # the room behind the table matters little
+    weights = torch.where(background, 1.0, _FOREGROUND_WEIGHT) * nearness**_FALLOFF_POWER
     fine_error = _depth_error(encoding.depth, measured, far, weights)
     coarse_error = _depth_error(coarse_depth, measured, far, weights)
     return fine_error + _COARSE_DEPTH_WEIGHT * coarse_error
@@ -107,18 +111,6 @@ def _depth_error(predicted: Tensor, measured: Tensor, far: float, weights: Tenso
     """Relative error where depth was measured. Anything beyond the far plane belongs on it."""
     ratios = predicted.clamp(min=_MIN_DEPTH) / measured.clamp(_MIN_DEPTH, far)
     return _weighted_mean(ratios.log().abs(), (measured > 0) * weights)
-
-
-def _rarity(images: Tensor) -> Tensor:
-    """Weights (..., H, W) that favour the rare colours of images (..., 3, H, W), counted over the whole batch.
-
-    The things that an arm picks up cover few pixels, and would otherwise count for little beside the table.
-    """
-    levels = (images * _COLOR_LEVELS).long().clamp(0, _COLOR_LEVELS - 1)
-    red, green, blue = levels.unbind(-3)
-    bins = (red * _COLOR_LEVELS + green) * _COLOR_LEVELS + blue
-    shares = bins.flatten().bincount() / bins.numel()
-    return (shares[bins] + _RARITY_OFFSET) ** -_RARITY_POWER
 
 
 def _feature_error(rendered: Tensor, codes: Tensor, covered: Tensor) -> Tensor:

@@ -15,11 +15,12 @@ class FieldSettings:
     teachers: tuple[str, ...]
     teacher_grid: int
     feature_dim: int
+    finds_background: bool
 
     renders_per_view: int
     crop_scale: float
     restage_shift: float
-    restage_lift: float
+    restyle: bool
     rgb_weight: float
     depth_weight: float
     feature_weight: float

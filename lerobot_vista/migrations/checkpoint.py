@@ -22,8 +22,9 @@ _CONSTANTS: Content = {
     "move_compression": 4.0,
     "vggt_keeps_aspect": False,
     "prompt_tokens_before_images": 0,
+    "finds_background": False,
 }
-_LATER_OPTIONS: Content = {"skip_pauses": False}
+_LATER_OPTIONS: Content = {"skip_pauses": False, "restyle": True}
 _NOT_IN_A_FIELD: Content = {"action_names": [], "policy_lr": 0.0, "muon": False, "head_only": False}
 _NO_FENCE: Content = {"fence": None, "fence_arms": [], "hand_depths": None, "floor_margin": 0.02}
 _UNUSED_DEPTH_RANGE = {"near": 0.32, "far": 2.0}  # for a policy without a field, which saved none
@@ -48,6 +49,10 @@ class RetiredOptions:
     novel_camera: Any = field(default=None, init=False)
     arm: Any = field(default=None, init=False)
     host_cameras: Any = field(default=None, init=False)
+    restage_lift: Any = field(default=None, init=False)
+    scene_warp: Any = field(default=None, init=False)
+    raise_paths: Any = field(default=None, init=False)
+    clutter: Any = field(default=None, init=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in RETIRED_OPTIONS:

@@ -34,8 +34,12 @@ def geometry_shape(spec: ActingSpec) -> tuple[int, PositionalEncoding]:
     """The channels of a geometry token, and the encoding of its centre. VGGT's have no place in the workspace."""
     if spec.route.scene == "vggt":
         return FEATURE_DIM, PLAIN
-    color_channels = COLOR_CHANNELS if spec.tokens.token_colors else 0
-    return spec.field.feature_dim + color_channels, _encoding(spec)
+    channels = spec.field.feature_dim
+    if spec.tokens.token_colors:
+        channels += COLOR_CHANNELS
+    if spec.has_foreground_colors:
+        channels += 1  # the foreground's share
+    return channels, _encoding(spec)
 
 
 def reader_settings(spec: Spec) -> dict[str, Any]:

@@ -48,8 +48,8 @@ class FieldOptions:
     crop_scale: float | None = None
     # With depth, Stage I redraws each scene view from up to this many metres away; 0 turns that off.
     restage_shift: float = 0.12
-    # It also raises the things on the table by up to this many metres.
-    restage_lift: float = 0.06
+    # Whether training shows each scene on other tables, in other light and through other cameras.
+    restyle: bool = True
     rgb_weight: float = 1.0
     depth_weight: float = 1.0
     feature_weight: float = 0.2
@@ -147,12 +147,6 @@ class VLAOptions(ActingOptions):
 
     # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
     wrist_dropout: float | None = None
-    # About how far, in metres, training raises and lowers the tokens that are away from the gripper; 0 turns that off.
-    scene_warp: float = 0.05
-    # Whether demonstrated paths rise and sink with what they lead to. That needs gripper_frame and the tokens route.
-    raise_paths: bool = True
-    # Whether training tints the background, and adds made-up things to tokens that have colours.
-    clutter: bool | None = None
     # Whether chunks leave out the demonstrator's pauses. The default is yes; no suits an arm that must wait.
     skip_pauses: bool | None = None
 

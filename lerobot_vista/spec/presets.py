@@ -12,6 +12,7 @@ CONSTANTS: dict[str, Any] = {
     "move_speeds": MOVE_SPEEDS,
     "move_compression": MOVE_COMPRESSION,
     "vggt_keeps_aspect": True,
+    "finds_background": True,
 }
 # By backbone, where it is not 0. Prismatic was pretrained with its images after the prompt's first token.
 PROMPT_TOKENS_BEFORE_IMAGES = {"prismatic": 1}
@@ -30,7 +31,6 @@ _FULL_SIZE: dict[str, Any] = {
     "scene_queries": 64,
     "decoder_width": 128,
     "token_colors": False,
-    "clutter": False,
     "wrist_dropout": 0.0,
     "skip_pauses": True,
     "lora_rank": 64,
@@ -63,7 +63,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "scene_queries": 16,
         "decoder_width": 64,
         "token_colors": True,
-        "clutter": True,
         "wrist_dropout": 0.25,
         "skip_pauses": True,
         "backbone": "nano",

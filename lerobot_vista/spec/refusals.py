@@ -54,7 +54,6 @@ _STAGE_ONE_TRAINING = (
     "renders_per_view",
     "crop_scale",
     "restage_shift",
-    "restage_lift",
     "rgb_weight",
     "depth_weight",
     "feature_weight",
@@ -62,7 +61,7 @@ _STAGE_ONE_TRAINING = (
     "field_lr",
 )
 _FORCING = ("forcing_layer", "forcing_weight")
-_AUGMENTATION = ("wrist_dropout", "scene_warp", "raise_paths", "clutter", "skip_pauses")
+_AUGMENTATION = ("wrist_dropout", "restyle", "skip_pauses")
 _TRAINING = (*_OPTIMIZER, *_STAGE_ONE_TRAINING, *_FORCING, *_AUGMENTATION, "recompute_activations", "cache_gb")
 _GAUSSIAN_TOKENS = ("reduction", "merge_target", "merge_locality", "merge_window", "token_colors")
 

@@ -181,6 +181,10 @@ class ActingSpec(Spec):
         slows = bounds.hand_depths is not None or self.run.on_robot
         return Fence(bounds.fence, bounds.hand_depths, arms, robot.state_names, robot.action_names, slows)
 
+    @property
+    def has_foreground_colors(self) -> bool:
+        return self.tokens.token_colors and self.field.finds_background
+
     @cached_property
     def pacing(self) -> Pacing:
         robot = self.robot

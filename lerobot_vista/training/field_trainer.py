@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from ..augment.background import background_of
 from ..augment.restage import restage
+from ..augment.restyle import restyled
 from ..field import FieldSettings, GaussianField
 from ..field.losses import field_losses, target_samples
 from ..geometry import Views
@@ -11,6 +13,8 @@ from ..geometry.resample import random_crop
 from .cache import FrozenCache
 from .phases import Phase
 from .teachers import Teachers
+
+_RESTAGED_SHARE = 0.6  # of samples; redrawn views are coarser than real ones
 
 
 class FieldTrainer:
@@ -31,12 +35,15 @@ class FieldTrainer:
         if phase == Phase.CODEC:
             return self._codec_losses(views)
 
-        rise = None
         if self.field.training:
             context = random_crop(context, self.settings.crop_scale)
-            context, rise = restage(context, self.settings.restage_shift, self.settings.restage_lift)
+            context = restage(context, self.settings.restage_shift, _RESTAGED_SHARE)
+        background, positions = background_of(context)
+        seen = context.images
+        if self.field.training and self.settings.restyle:
+            seen = restyled(seen, background, positions)
         teacher_codes = self.teacher_codes if phase == Phase.SEMANTICS else None
-        return field_losses(self.field, context, views, self.settings, teacher_codes, rise)
+        return field_losses(self.field, context, seen, views, self.settings, background, teacher_codes)
 
     def teacher_codes(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) to the feature targets (B, h, w, D)."""

@@ -52,12 +52,11 @@ def policy_losses(
     is_pad = batch.get(keys.ACTION_IS_PAD, torch.zeros_like(actions[..., 0], dtype=torch.bool))
     if pauses is not None and keys.FRAME in batch:
         actions, is_pad = pauses.skipped(batch[keys.FRAME], actions, is_pad)
-    targets = space.encode(actions, batch[keys.STATE].float())
     if vla.training:
-        inputs, targets = augmented(inputs, targets, spec.augment, route, space, spec.tokens.token_colors)
+        inputs = augmented(inputs, spec.augment, route, spec.field.restyle, spec.has_foreground_colors)
 
     predicted, states, _ = vla.actions_and_states(inputs)
-    losses = masked_l1(predicted, targets, is_pad)
+    losses = masked_l1(predicted, space.encode(actions, batch[keys.STATE].float()), is_pad)
     logs = {"policy_l1": losses.mean().item()}
     if isinstance(vla, RoutedVLA) and route.fusion == "forcing":
         misfit = vla.misfit(states, geometry.maps(batch))

@@ -14,7 +14,6 @@ from .backbones import make_backbone
 from .head import BridgeHead
 from .settings import VLASettings
 
-_ORIENTATION_NOISE = 0.25  # in training; how a gripper leans would otherwise give away how high it is
 _POSITION_SCALE = 5  # per metre, which brings a workspace to about [-1, 1]
 
 
@@ -155,8 +154,6 @@ class VLA(nn.Module):
         orientation = pose[:, :3, :2].flatten(1)
         if self.encoding.in_base:
             return torch.cat([inputs.state, _POSITION_SCALE * pose[:, :3, 3], orientation], -1)
-        if self.training:
-            orientation = orientation + _ORIENTATION_NOISE * torch.randn_like(orientation)
         return torch.cat([inputs.state, orientation], -1)
 
 

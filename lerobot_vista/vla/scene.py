@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..field import GaussianField
+from ..field.encoder import Encoding
 from ..field.field import pool
 from ..geometry import Views
 from ..tokens.merge import Tokens, merge_tokens, merged_count
@@ -15,7 +16,7 @@ REDUCTIONS = ("merge", *_SAMPLERS)
 
 COLOR_CHANNELS = 3
 COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
-_BACKGROUND_WEIGHT = 0.005  # of a pixel of the median colour, in squared RGB distance
+_BACKGROUND_WEIGHT = 0.005  # of a pixel in its cell, beside 1 for the foreground
 _MEDIAN_STRIDE = 4  # pixels
 
 
@@ -31,16 +32,19 @@ def cell_tokens(field: GaussianField, views: Views, settings: TokenSettings) -> 
 def pooled_tokens(field: GaussianField, views: Views, settings: TokenSettings) -> tuple[Tensor, Tensor]:
     """Features (B, N, C) and centres (B, N, 3).
 
-    With `token_colors`, a cell's colour and centre lean towards the pixels least like the view's median colour, so
-    that a small object is not diluted by the table around it.
+    With `token_colors`, the features end in how much of a cell is foreground, and in that part's share of its colour.
+    So its colour says nothing of the table's, and its centre is a small object's and not that of the table around it.
     """
     if not settings.token_colors:
         return field.pooled(views)
-    distances = (views.images - _median_colors(views.images)).square().sum(2, keepdim=True)
-    weights = distances + _BACKGROUND_WEIGHT
-    features, centers = field.pooled(views, weights)
-    colors = COLOR_SCALE * (pool(views.images, weights) - 0.5)
-    return torch.cat([features, colors], -1), centers
+    encoding = field.encoder(views)
+    logits = field.foreground_logits(encoding)
+    if logits is None:
+        return _by_unusual_colors(field, views, encoding)
+    foreground = logits.sigmoid()[:, :, None]
+    features, centers = field.pooled(views, encoding, foreground + _BACKGROUND_WEIGHT)
+    shares_and_colors = pool(torch.cat([foreground / 2, foreground * views.images], 2), None)
+    return torch.cat([features, COLOR_SCALE * shares_and_colors], -1), centers
 
 
 def reduced(features: Tensor, centers: Tensor, settings: TokenSettings) -> Tokens:
@@ -50,6 +54,15 @@ def reduced(features: Tensor, centers: Tensor, settings: TokenSettings) -> Token
     return merge_tokens(
         features, centers, settings.merge_target, locality=settings.merge_locality, window=settings.merge_window
     )
+
+
+def _by_unusual_colors(field: GaussianField, views: Views, encoding: Encoding) -> tuple[Tensor, Tensor]:
+    """A field of checkpoint format 1 finds no background. Its cells lean towards pixels unlike the median colour."""
+    distances = (views.images - _median_colors(views.images)).square().sum(2, keepdim=True)
+    weights = distances + _BACKGROUND_WEIGHT
+    features, centers = field.pooled(views, encoding, weights)
+    colors = COLOR_SCALE * (pool(views.images, weights) - 0.5)
+    return torch.cat([features, colors], -1), centers
 
 
 def _median_colors(images: Tensor) -> Tensor:
