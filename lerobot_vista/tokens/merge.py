@@ -29,13 +29,21 @@ class Tokens:
 
 
 def merge_tokens(
-    features: Tensor, centers: Tensor, target: int = 1000, *, locality: float = LOCALITY, window: int = WINDOW
+    features: Tensor,
+    centers: Tensor,
+    target: int = 1000,
+    *,
+    locality: float = LOCALITY,
+    window: int = WINDOW,
+    weights: Tensor | None = None,
 ) -> Tokens:
     """Merge features (B, N, C) at centres (B, N, 3), a quarter at a time, until fewer than `target` remain.
 
     The paper matches by appearance alone, which averages two like objects into the empty space between them.
     Here each `locality` metres of distance costs one unit of cosine, and partners come from the same run of `window`
     anchors along the Morton order, which makes the time linear. Zero for both gives the paper's form.
+
+    With `weights` (B, N), a token counts as that many, and light ones merge first, by Ward's criterion.
     """
     if features.ndim != 3 or centers.shape != (*features.shape[:2], 3):
         raise ValueError(
@@ -47,8 +55,10 @@ def merge_tokens(
     with torch.autocast(features.device.type, enabled=False):
         # Sums of [features, centre, 1] make size-weighted averaging a plain addition.
         sums = torch.cat([features, centers, torch.ones_like(centers[..., :1])], -1)
+        if weights is not None:
+            sums = sums * weights[..., None]
         while sums.shape[1] >= target:
-            sums = _merge_quarter(sums, locality, window)
+            sums = _merge_quarter(sums, locality, window, lightest_first=weights is not None)
     sizes = sums[..., -1:]
     return Tokens(sums[..., :-4] / sizes, sums[..., -4:-1] / sizes, sizes[..., 0])
 
@@ -60,13 +70,16 @@ def merged_count(count: int, target: int) -> int:
     return count
 
 
-def _merge_quarter(sums: Tensor, locality: float, window: int) -> Tensor:
+def _merge_quarter(sums: Tensor, locality: float, window: int, lightest_first: bool) -> Tensor:
     batch, count, _ = sums.shape
     with torch.no_grad():
         centers = sums[..., -4:-1] / sums[..., -1:]
         order = morton_codes(centers).argsort(dim=1, stable=True)
         anchors, others = order[:, ::2], order[:, 1::2]
         scores, partners = _best_partners(sums[..., :-4], centers, anchors, others, locality, window)
+        if lightest_first:
+            own_sizes, partner_sizes = (sums[..., -1].gather(1, each) for each in (others, anchors.gather(1, partners)))
+            scores = (scores - 1) / (1 / own_sizes + 1 / partner_sizes)
         ranking = scores.argsort(dim=1, descending=True, stable=True)
         merged, kept = ranking[:, : count // 4], ranking[:, count // 4 :]
     survivors = take(sums, torch.cat([anchors, others.gather(1, kept)], 1))

@@ -1,5 +1,5 @@
-"""PyTorch's Muon for the policy phase's hidden layers and its AdamW for the rest, as the one optimiser that LeRobot
-steps, schedules and saves."""
+"""PyTorch's Muon for the hidden layers of the field and the policy and its AdamW for the rest, as the one optimiser that
+LeRobot steps, schedules and saves."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -41,7 +41,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             for weight in group["params"]:
                 if weight.grad is None:
                     continue
-                if Phase.POLICY in group["phases"] and _is_hidden(weight):
+                if Phase.CODEC not in group["phases"] and _is_hidden(weight):
                     hidden.append(weight)
                 else:
                     others.append(weight)

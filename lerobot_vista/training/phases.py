@@ -64,7 +64,7 @@ def phase_starts(shares: Sequence[float], steps: int) -> list[int]:
 
 
 class PhaseScheduler(LRScheduler):
-    """A warm-up and a cosine decay for each phase. Parameters have a rate of zero outside their own phases."""
+    """Each group of parameters has one warm-up and cosine decay over its own phases, and a rate of zero in others."""
 
     def __init__(self, optimizer: Optimizer, steps: int) -> None:
         self.clock: PhaseClock = optimizer.param_groups[0].pop("clock")
@@ -75,18 +75,26 @@ class PhaseScheduler(LRScheduler):
 
     def get_lr(self) -> list[Any]:
         phase = Phase(bisect_right(self.starts, self.last_epoch) - 1)
-        start, end = [*self.starts, self.steps][phase : phase + 2]
         if phase != self.clock.phase:
-            logger.info("Phase '%s': steps %d to %d", phase.name.lower(), start, end)
+            logger.info("Phase '%s': steps %d to %d", phase.name.lower(), *self._span([phase]))
             self.clock.phase = phase
-        step, length = self.last_epoch - start, max(end - start, 1)
-        warmup = min((step + 1) / math.ceil(_WARMUP_SHARE * length), 1)
-        decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * min(step / length, 1))) / 2
         rates = [
-            group["initial_lr"] * warmup * decay if phase in group["phases"] else 0.0
+            group["initial_lr"] * self._share_of_peak(group["phases"]) if phase in group["phases"] else 0.0
             for group in self.optimizer.param_groups
         ]
         return [max(rates), *rates[1:]]
+
+    def _share_of_peak(self, phases: Sequence[int]) -> float:
+        start, end = self._span(phases)
+        step, length = self.last_epoch - start, max(end - start, 1)
+        warmup = min((step + 1) / math.ceil(_WARMUP_SHARE * length), 1)
+        decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * min(step / length, 1))) / 2
+        return warmup * decay
+
+    def _span(self, phases: Sequence[int]) -> tuple[int, int]:
+        """The first step of consecutive phases, and the step after their last."""
+        starts = [*self.starts, *[self.steps] * len(Phase)]
+        return starts[phases[0]], starts[phases[-1] + 1]
 
     def state_dict(self) -> dict[str, Any]:
         return {"last_epoch": self.last_epoch, "starts": list(self.starts)}
