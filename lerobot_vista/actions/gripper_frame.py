@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..arms import Arm
 from ..geometry import compose, invert
-from ..geometry.transforms import rigid, rotation_vector
+from ..geometry.transforms import move_vector, rigid
 from .fence import Fence
 from .settings import ActionSettings
 from .spaces import ActionSpace
@@ -47,11 +47,17 @@ class GripperFrameActions(ActionSpace):
 
     @torch.autocast("cpu", enabled=False)
     def encode(self, actions: Tensor, state: Tensor) -> Tensor:
-        start = self._pose(state.cpu()[:, None])
-        move = compose(invert(start), self._pose(actions.cpu()))
-        move_vector = torch.cat([move[..., :3, 3], rotation_vector(move[..., :3, :3])], -1)
+        return self.encode_poses(self.pose(state.cpu()), self.pose(actions.cpu()), actions, state)
+
+    def encode_poses(self, start: Tensor, goals: Tensor, actions: Tensor, state: Tensor) -> Tensor:
+        """As `encode`, but with the gripper going from `start` (B, 4, 4) through `goals` (B, T, 4, 4)."""
+        moves = move_vector(compose(invert(start[:, None]), goals))
         others = self.action_range.normalized((actions - self.origin(state))[..., self.others])
-        return torch.cat([self._compressed(move_vector).to(actions), others], -1)
+        return torch.cat([self._compressed(moves).to(actions), others], -1)
+
+    def pose(self, joints: Tensor) -> Tensor:
+        """The gripper's (..., 4, 4), for states or actions."""
+        return self._arm.base_from_gripper(joints, self._names)
 
     @torch.autocast("cpu", enabled=False)
     def decode(self, outputs: Tensor, state: Tensor) -> Tensor:
@@ -59,7 +65,7 @@ class GripperFrameActions(ActionSpace):
         device = outputs.device
         outputs, state = outputs.float().cpu(), state.cpu()
         translation, rotation = self._expanded(outputs.clamp(-_MAX_OUTPUT, _MAX_OUTPUT)).split(3, -1)
-        start = self._pose(state[:, None])
+        start = self.pose(state[:, None])
         goals = compose(start, rigid(translation, rotation))
         if self._fence is not None:
             goals[..., :3, 3] = self._fence.nearest_points(goals[..., :3, 3], start[..., :3, 3])
@@ -83,11 +89,8 @@ class GripperFrameActions(ActionSpace):
             lower, upper = lower.minimum(angles), upper.maximum(angles)
         return torch.stack([lower, upper])
 
-    def _compressed(self, move_vector: Tensor) -> Tensor:
-        return (move_vector / self._linear_range.to(move_vector.device)).asinh() / self._log_scale
+    def _compressed(self, moves: Tensor) -> Tensor:
+        return (moves / self._linear_range.to(moves.device)).asinh() / self._log_scale
 
     def _expanded(self, targets: Tensor) -> Tensor:
         return (targets[..., :MOVE_CHANNELS] * self._log_scale).sinh() * self._linear_range.to(targets.device)
-
-    def _pose(self, joints: Tensor) -> Tensor:
-        return self._arm.base_from_gripper(joints, self._names)

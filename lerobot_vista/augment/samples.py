@@ -7,23 +7,23 @@ import torch
 from ..fusion.settings import RouteSettings
 from ..tokens import Tokens
 from ..vla import Inputs
-from ..vla.scene import COLOR_CHANNELS
+from ..vla.scene import COLOR_CHANNELS, COLOR_SCALE, GREY
 from .light import light_gains
 from .restyle import restyled_apart
 from .settings import AugmentSettings
 
-_BLANK = 0.5  # grey
+BLANK = 0.5  # grey
 _CALIBRATION_ERROR = 0.004  # metres along each axis, as a standard deviation
 
 
 def augmented(inputs: Inputs, settings: AugmentSettings, route: RouteSettings, restyle: bool, colors: bool) -> Inputs:
-    """`colors` is whether the scene's tokens end in a colour that is proportional to the light."""
+    """`colors` is whether the scene's tokens end in a colour."""
     images, scene = inputs.images, inputs.scene
     if images is not None and restyle:
         images = restyled_apart(images)
     if images is not None and settings.wrist_dropout and route.geometry_as_tokens:
         dropped = torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout
-        images = images.masked_fill(dropped, _BLANK)
+        images = images.masked_fill(dropped, BLANK)
     if scene is not None and restyle and route.scene == "gaussians":
         scene = _miscalibrated(_relit(scene) if colors else scene)
     return replace(inputs, images=images, scene=scene)
@@ -34,6 +34,6 @@ def _miscalibrated(scene: Tokens) -> Tokens:
 
 
 def _relit(scene: Tokens) -> Tokens:
-    features = scene.features.clone()
-    features[..., -COLOR_CHANNELS:] *= light_gains(len(features), features.device)[:, None]
-    return replace(scene, features=features)
+    semantics, colors = scene.features.tensor_split([-COLOR_CHANNELS], -1)
+    colors = (colors / COLOR_SCALE + GREY) * light_gains(len(colors), colors.device)[:, None]
+    return replace(scene, features=torch.cat([semantics, COLOR_SCALE * (colors.clamp(max=1) - GREY)], -1))

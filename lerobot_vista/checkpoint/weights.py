@@ -21,7 +21,8 @@ def load_weights(policy: nn.Module, checkpoint: Any, fresh_layers: Sequence[str]
     fresh = {name: tensor for name, tensor in policy.state_dict().items() if name.startswith(tuple(fresh_layers))}
     if fresh:
         logger.warning("The dataset's state or actions differ from the checkpoint's. Starting afresh: %s", list(fresh))
-    load_strictly(policy, _read(checkpoint) | fresh, f"The checkpoint {checkpoint.files[0]}")
+    kept = {name: tensor for name, tensor in _read(checkpoint).items() if not name.startswith(tuple(fresh_layers))}
+    load_strictly(policy, kept | fresh, f"The checkpoint {checkpoint.files[0]}")
 
 
 def trained_field_spec(source: str) -> Spec:

@@ -100,7 +100,7 @@ class Calibration:
     def cameras(self, frames: Frames, camera: str, images: Tensor) -> tuple[Cameras, Tensor]:
         """The cameras (B,) that took `images` (B, 3, H, W), and their lens distortion (B, K)."""
         size = (images.shape[-2], images.shape[-1])
-        intrinsics, distortion = self._lens(frames, camera, size)
+        intrinsics, distortion = self.lens(frames, camera, size)
         parts = [part.to(images.device, torch.float32) for part in (intrinsics, self.pose(frames, camera), distortion)]
         intrinsics, pose, distortion = (part.expand(len(images), *part.shape[1:]) for part in parts)
         return Cameras(intrinsics, pose, size), distortion
@@ -126,7 +126,8 @@ class Calibration:
         at_start = positions[lengths.cumsum(0) - lengths][episode]
         return bool(((positions - at_start).norm(dim=-1) > _MOVING_DISTANCE).any())
 
-    def _lens(self, frames: Frames, camera: str, size: Size) -> tuple[Tensor, Tensor]:
+    def lens(self, frames: Frames, camera: str, size: Size) -> tuple[Tensor, Tensor]:
+        """Intrinsics (B or 1, 3, 3) and distortion (B or 1, K), for images of this size."""
         intrinsics = _matrices(frames, keys.intrinsics(camera), 3)
         if intrinsics is None:
             entry = self._rig_with(camera).cameras[camera]

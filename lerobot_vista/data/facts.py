@@ -5,6 +5,7 @@ from typing import Any
 
 from ..actions import Range
 from ..actions.settings import Corners
+from ..vla.settings import Matrix
 from .provenance import Provenance
 
 
@@ -49,7 +50,9 @@ class DatasetFacts:
     moving_cameras: frozenset[str] = frozenset()  # that calibration shows to ride on an arm
     calibrated_cameras: frozenset[str] = frozenset()
     camera_distances: dict[str, float] = field(default_factory=dict)  # from the gripper, in metres
+    projections: dict[str, Matrix] = field(default_factory=dict)  # of moving cameras, as for a `Glimpse`
 
+    has_frames: bool = False  # on disk, rather than streamed
     robot: Robot = Robot()
     has_gripper_pose: bool = False
     arm: dict[str, Any] | None = None  # the state's only arm as in a rig file, if its kinematics are known

@@ -8,6 +8,9 @@ from typing import Any
 
 import torch
 
+from ..geometry import compose, invert
+from ..geometry.cameras import resize_intrinsics
+from ..vla.settings import Matrix
 from . import keys
 from .calibration import Calibration
 from .columns import Columns
@@ -41,6 +44,8 @@ def survey(columns: Columns, calibration: Calibration, chunk_size: int | None, p
         moving_cameras=moving,
         calibrated_cameras=calibrated,
         camera_distances=_distances(columns, calibration, calibrated),
+        projections=_projections(columns, calibration, moving & calibrated),
+        has_frames=columns.has_frames,
         robot=robot,
         has_gripper_pose=calibration.has_gripper(columns.features),
         arm=arms.arm.as_entry() if arms.arm else None,
@@ -104,3 +109,19 @@ def _distances(columns: Columns, calibration: Calibration, cameras: frozenset[st
         center = calibration.base_from_gripper(columns)[:, :3, 3].nanmean(0)
     positions = {camera: calibration.pose(columns, camera)[:, :3, 3] for camera in sorted(cameras)}
     return {camera: (position - center).norm(dim=-1).nanmean().item() for camera, position in positions.items()}
+
+
+def _projections(columns: Columns, calibration: Calibration, cameras: frozenset[str]) -> dict[str, Matrix]:
+    """From the gripper's frame to each camera's image, as in the first frame, before a moving arm makes lag matter."""
+    if not columns.has_frames or not calibration.has_gripper(columns.features):
+        return {}
+    base_from_gripper = calibration.base_from_gripper(columns)[0]
+    projections = {}
+    for camera in sorted(cameras):
+        size = columns.image_sizes()[camera]
+        intrinsics, _ = calibration.lens(columns, camera, size)
+        centered = resize_intrinsics(intrinsics[0].float(), size, (2, 2))  # so the image runs from -0.5 to 1.5
+        centered[:2, 2] -= 0.5
+        camera_from_gripper = compose(invert(calibration.pose(columns, camera)[0]), base_from_gripper)
+        projections[camera] = tuple(map(tuple, (centered @ camera_from_gripper[:3]).tolist()))
+    return projections

@@ -56,10 +56,9 @@ class GaussianField(nn.Module):
             features=features,
         )
 
-    def foreground_logits(self, encoding: Encoding) -> Tensor | None:
+    def foreground_logits(self, encoding: Encoding) -> Tensor:
         """(B, V, H, W): whether each pixel shows a thing, and not the surface that things stand on."""
-        if self.to_foreground is None:
-            return None
+        assert self.to_foreground is not None
         return self.to_foreground(encoding.fine).float().view_as(encoding.depth)
 
     def pooled(

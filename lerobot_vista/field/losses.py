@@ -73,7 +73,8 @@ def field_losses(
             feature_errors.append(_feature_error(rendering.features, teacher_codes(target.images), covered))
 
     losses = {"rgb": settings.rgb_weight * torch.stack(rgb_errors).mean()}
-    if (logits := field.foreground_logits(encoding)) is not None:
+    if settings.finds_background:
+        logits = field.foreground_logits(encoding)
         losses["foreground"] = _MASK_WEIGHT * F.binary_cross_entropy_with_logits(logits, (~background).float())
     if context.depth is not None:
         encoder_error = _encoder_depth_error(encoding, background, context.depth, settings.far)

@@ -58,6 +58,11 @@ def rigid(translation: Tensor, rotation: Tensor) -> Tensor:
     return transform
 
 
+def move_vector(transform: Tensor) -> Tensor:
+    """Transforms (..., 4, 4) as a translation and then a rotation vector (..., 6); `rigid` is the inverse."""
+    return torch.cat([transform[..., :3, 3], rotation_vector(transform[..., :3, :3])], -1)
+
+
 def look_at(eye: Point, target: Point, up: Point) -> Tensor:
     """The pose (4, 4) of a camera at `eye` that faces `target`, with `up` towards the top of its image."""
     origin, goal, upward = torch.tensor([eye, target, up], dtype=torch.float64)

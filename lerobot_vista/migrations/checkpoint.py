@@ -23,8 +23,9 @@ _CONSTANTS: Content = {
     "vggt_keeps_aspect": False,
     "prompt_tokens_before_images": 0,
     "finds_background": False,
+    "wrist_projection": None,
 }
-_LATER_OPTIONS: Content = {"skip_pauses": False, "restyle": True}
+_LATER_OPTIONS: Content = {"skip_pauses": False, "restyle": True, "keyposes": False}
 _NOT_IN_A_FIELD: Content = {"action_names": [], "policy_lr": 0.0, "muon": False, "head_only": False}
 _NO_FENCE: Content = {"fence": None, "fence_arms": [], "hand_depths": None, "floor_margin": 0.02}
 _UNUSED_DEPTH_RANGE = {"near": 0.32, "far": 2.0}  # for a policy without a field, which saved none

@@ -20,6 +20,8 @@ from ..migrations.checkpoint import RETIRED_OPTIONS, RetiredOptions
 from ..spec import FieldOptions, RunContext, Spec
 from ..spec.building import policy_features
 from ..spec.checks import check_options
+from ..spec.presets import PRESETS
+from ..training.muon import MuonConfig
 from ..training.phases import PhaseSchedulerConfig
 from . import run_context
 
@@ -129,7 +131,9 @@ class VistaConfig(RetiredOptions, FieldOptions, PreTrainedConfig):
         """`resolve` checks them."""
 
     def get_optimizer_preset(self) -> AdamWConfig:
-        return AdamWConfig(**OPTIMIZER, fused=True)
+        """LeRobot asks before there is a dataset, and so before there is a spec."""
+        muon = PRESETS[self.preset]["muon"] if self.muon is None else self.muon
+        return MuonConfig(**OPTIMIZER) if muon else AdamWConfig(**OPTIMIZER, fused=True)
 
     def get_scheduler_preset(self) -> PhaseSchedulerConfig:
         self._prepare_dataset()

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from lerobot.configs import PreTrainedConfig
-from lerobot.optim import AdamWConfig
 
 from ..spec import VLAOptions
 from ..spec.horizon import default_chunk_size
-from ..spec.presets import PRESETS
-from ..training.muon import MuonConfig
-from .config import OPTIMIZER, VistaConfig
+from .config import VistaConfig
 from .run_context import locals_in
 
 
@@ -33,8 +30,3 @@ class VistaVLAConfig(VLAOptions, VistaConfig):
             opening = locals_in("resolve_delta_timestamps")
             self.chunk_size = default_chunk_size(opening["ds_meta"].fps if opening else None)
         return list(range(self.chunk_size))
-
-    def get_optimizer_preset(self) -> AdamWConfig:
-        """LeRobot asks before there is a dataset, and so before there is a spec."""
-        muon = PRESETS[self.preset]["muon"] if self.muon is None else self.muon
-        return MuonConfig(**OPTIMIZER) if muon else super().get_optimizer_preset()

@@ -13,7 +13,7 @@ from ..spec.building import make_vla
 from ..training.adapters import adapter_targets, hold_unsaved_memory, modules_with_memory
 from ..training.cache import WeightWatch
 from ..training.phases import Phase
-from ..training.policy_loss import pauses_of, policy_losses, vla_inputs
+from ..training.policy_loss import PolicyLoss, vla_inputs
 from ..vla import Inputs
 from .acting import ActingPolicy
 from .base import UNTRAINED, VistaPolicy
@@ -57,7 +57,7 @@ class VistaVLAPolicy(ActingPolicy):
         self._weights = WeightWatch(self)
         self._inference_copy: InferenceCopy | None = None
         self._copied_for = self.spec
-        self._pauses = pauses_of(self.spec, config.sources.dataset)
+        self._loss = PolicyLoss(self.spec, config.sources.dataset)
 
     def forward(self, batch: dict[str, Any], reduction: str = "mean") -> tuple[Tensor, dict[str, float]]:
         phase = self._begin_step(Phase.POLICY)
@@ -67,7 +67,7 @@ class VistaVLAPolicy(ActingPolicy):
             return self._field_loss(phase, batch)
         if self.spec.uses_field:
             self.field_trainer.release()
-        losses, logs = policy_losses(self.vla, self.spec, self.geometry, self._pauses, batch)
+        losses, logs = self._loss(self.vla, self.geometry, batch)
         return losses if reduction == "none" else losses.mean(), logs
 
     def update(self) -> None:

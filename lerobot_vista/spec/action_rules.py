@@ -1,13 +1,15 @@
 """Deciding the action space, and which of a checkpoint's layers it leaves without meaning."""
 
 from dataclasses import replace
+from typing import Any
 
 from ..actions import ActionSettings, GripperFrameActions
 from ..data.facts import DatasetFacts
 from .request import Request
-from .spec import VLASpec
+from .spec import CameraRoles, VLASpec
 
 _STATE_LAYERS = ("vla.head.embed_proprio.0.", "vla.head.to_action.1.")
+_KEYPOSE_LAYERS = ("vla.finder.",)
 POSITION_LAYERS = ("vla.decoder.embed.0.0.", "vla.fusion.embed.0.0.", "vla.from_depth.0.", "fusion.embed.0.0.")
 
 
@@ -49,6 +51,23 @@ def action_settings(request: Request, dataset: DatasetFacts | None, gripper_pose
     )
 
 
+def keypose_values(
+    request: Request, dataset: DatasetFacts | None, actions: ActionSettings, cameras: CameraRoles
+) -> dict[str, Any]:
+    """Those of the `VLASettings` that a dataset decides."""
+    if dataset is None or not request.follows_dataset:
+        return {}
+    supported = actions.gripper_frame and dataset.has_frames and sum(dataset.robot.gripper_values) == 1
+    keyposes = switch(request, "keyposes", supported)
+    if keyposes and not supported:
+        raise ValueError(
+            "Keyposes need --policy.gripper_frame, one gripper, and a dataset that is not streamed. Remove "
+            "--policy.keyposes."
+        )
+    wrist = next(iter(cameras.wrist_cameras), "")
+    return {"keyposes": keyposes, "wrist_projection": dataset.projections.get(wrist) if keyposes else None}
+
+
 def with_ranges(spec: VLASpec, dataset: DatasetFacts) -> VLASpec:
     """It stays as it is if it has ranges already, or if the dataset has none."""
     actions, state_range, action_range = spec.actions, dataset.state_range, dataset.action_range
@@ -66,9 +85,9 @@ def with_ranges(spec: VLASpec, dataset: DatasetFacts) -> VLASpec:
 def stale_layers(saved: VLASpec, spec: VLASpec) -> tuple[str, ...]:
     """The prefixes of the checkpoint's weights whose inputs or outputs have changed their meaning."""
     if _position_meaning(saved) != _position_meaning(spec):
-        return _STATE_LAYERS + POSITION_LAYERS
+        return _STATE_LAYERS + POSITION_LAYERS + _KEYPOSE_LAYERS
     if _value_meaning(saved) != _value_meaning(spec):
-        return _STATE_LAYERS
+        return _STATE_LAYERS + _KEYPOSE_LAYERS
     return ()
 
 
@@ -80,5 +99,5 @@ def _value_meaning(spec: VLASpec) -> object:
     """A move in the gripper's frame means the same on every arm."""
     space, robot = spec.action_space, spec.robot
     if spec.actions.gripper_frame:
-        return space.input_dim, space.output_dim
+        return space.input_dim, space.output_dim, spec.vla.keyposes
     return space.input_dim, space.output_dim, robot.state_names, robot.action_names, spec.actions.relative_actions

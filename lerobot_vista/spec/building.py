@@ -24,6 +24,8 @@ def make_vla(spec: VLASpec) -> VLA:
         scene_dim=scene_dim if route.has_geometry else 0,
         scene_encoding=scene_encoding,
         reads_depth=route.scene == "depth",
+        pointed_dim=scene_dim if spec.uses_field and route.acts_on_geometry and spec.vla.token_centers else 0,
+        wrist_image=spec.first_wrist_image,
     )
     if route.fusion == "tokens":
         return VLA(spec.vla, interface, spec.downloads_backbones)
@@ -34,12 +36,8 @@ def geometry_shape(spec: ActingSpec) -> tuple[int, PositionalEncoding]:
     """The channels of a geometry token, and the encoding of its centre. VGGT's have no place in the workspace."""
     if spec.route.scene == "vggt":
         return FEATURE_DIM, PLAIN
-    channels = spec.field.feature_dim
-    if spec.tokens.token_colors:
-        channels += COLOR_CHANNELS
-    if spec.has_foreground_colors:
-        channels += 1  # the foreground's share
-    return channels, _encoding(spec)
+    color_channels = COLOR_CHANNELS if spec.tokens.token_colors else 0
+    return spec.field.feature_dim + color_channels, _encoding(spec)
 
 
 def reader_settings(spec: Spec) -> dict[str, Any]:

@@ -58,6 +58,8 @@ class FieldOptions:
     phase_shares: list[float] | None = None
     codec_lr: float | None = None
     field_lr: float | None = None
+    # Whether weight matrices learn with Muon rather than AdamW.
+    muon: bool | None = None
     # Memory for the results of frozen networks, for each process; 0 turns caching off.
     cache_gb: float = 4.0
 
@@ -144,14 +146,15 @@ class VLAOptions(ActingOptions):
     # Whether the policy sees and moves in the gripper's frame alone, knowing neither its joints nor where it is. The
     # default is yes, if actions are joint targets and the arm's kinematics are known.
     gripper_frame: bool | None = None
+    # Whether the policy finds where its gripper next opens or closes and steers for that, and learns the way back from
+    # poses that no demonstration shows. It needs gripper_frame, one gripper, and a dataset that is not streamed.
+    keyposes: bool | None = None
 
     # The share of training samples whose wrist image is blanked, so that the policy learns to use the Gaussians.
     wrist_dropout: float | None = None
     # Whether chunks leave out the demonstrator's pauses. The default is yes; no suits an arm that must wait.
     skip_pauses: bool | None = None
 
-    # Whether the weight matrices of the policy phase learn with Muon rather than AdamW.
-    muon: bool | None = None
     # When fine-tuning: train the action head alone.
     head_only: bool = False
     # For acting: float32, bfloat16 or int8 (CPUs only). "auto" is bfloat16 on a CUDA card that has it, else float32.
@@ -167,6 +170,7 @@ class FusionOptions(ActingOptions):
     # The route: "early" or "late" cross-attention, or "forcing".
     fusion: str = "early"
     policy_lr: float | None = 1e-4
+    muon: bool | None = False
     # Actions executed before planning again. The default is the host's.
     n_action_steps: int | None = None
 

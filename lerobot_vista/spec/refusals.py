@@ -41,6 +41,7 @@ _POLICY_MEANING = (
     "relative_actions",
     "gripper_pose",
     "gripper_frame",
+    "keyposes",
     "fps",
     "state_names",
     "action_names",

@@ -16,7 +16,7 @@ from ..field import FieldSettings
 from ..fusion.host_config import host_config
 from ..fusion.settings import RouteSettings
 from ..vla import TokenSettings, VLASettings
-from .action_rules import POSITION_LAYERS, action_settings, stale_layers, switch, with_ranges
+from .action_rules import POSITION_LAYERS, action_settings, keypose_values, stale_layers, switch, with_ranges
 from .cameras import camera_roles, cameras_for_host, depth_range, working_distance
 from .checks import check_options
 from .context import RunContext
@@ -134,11 +134,14 @@ def _vla_spec(request: Request, dataset: DatasetFacts | None, run: RunContext) -
     n_action_steps = request["n_action_steps"] or default_action_steps(fps, chunk_size)
     if n_action_steps > chunk_size:
         raise ValueError(f"--policy.n_action_steps is {n_action_steps}. It must be 1 to {chunk_size}.")
+    actions = action_settings(request, dataset, parts["route"].gripper_pose)
     spec = VLASpec(
         **parts,
         n_action_steps=n_action_steps,
-        vla=request.part(VLASettings, chunk_size=chunk_size),
-        actions=action_settings(request, dataset, parts["route"].gripper_pose),
+        vla=request.part(
+            VLASettings, chunk_size=chunk_size, **keypose_values(request, dataset, actions, parts["cameras"])
+        ),
+        actions=actions,
         augment=request.part(AugmentSettings),
     )
     return spec if dataset is None else with_ranges(spec, dataset)

@@ -181,10 +181,6 @@ class ActingSpec(Spec):
         slows = bounds.hand_depths is not None or self.run.on_robot
         return Fence(bounds.fence, bounds.hand_depths, arms, robot.state_names, robot.action_names, slows)
 
-    @property
-    def has_foreground_colors(self) -> bool:
-        return self.tokens.token_colors and self.field.finds_background
-
     @cached_property
     def pacing(self) -> Pacing:
         robot = self.robot
@@ -220,6 +216,12 @@ class VLASpec(ActingSpec):
     @property
     def calibrated_cameras(self) -> list[str]:
         return self.tower_cameras if self.route.scene == "depth" else self.field_cameras
+
+    @property
+    def first_wrist_image(self) -> int | None:
+        """Its index among the tower's, which end in the wrists'."""
+        wrists = self.cameras.wrist_cameras
+        return len(self.tower_cameras) - len(wrists) if wrists else None
 
     @property
     def skips_pauses(self) -> bool:

@@ -45,16 +45,16 @@ class PositionalEncoding:
         if self.from_gripper:
             if base_from_gripper is None:
                 raise ValueError("This policy places what it sees from the gripper, so it needs the gripper's pose.")
-            parts.append(self._radial(transform_points(invert(base_from_gripper), points)))
+            parts.append(self.radial(transform_points(invert(base_from_gripper), points)))
             if self.in_base:
-                parts.append(self._radial(points - base_from_gripper[:, None, :3, 3]))
+                parts.append(self.radial(points - base_from_gripper[:, None, :3, 3]))
         return torch.cat(parts, -1)
 
     def _fourier(self, points: Tensor) -> Tensor:
         phases = torch.cat([points * (2 * math.pi / wavelength) for wavelength in self.wavelengths], -1)
         return torch.cat([(points * (1 / _LINEAR_RANGE)).asinh(), phases.sin(), phases.cos()], -1)
 
-    def _radial(self, offsets: Tensor) -> Tensor:
+    def radial(self, offsets: Tensor) -> Tensor:
         """Direction and nearness at several scales. Nothing repeats, so a far object never passes for a near one."""
         distance = offsets.norm(dim=-1, keepdim=True)
         directions = [offsets * (2 / (distance + radius)) for radius in self.radii]

@@ -1,5 +1,4 @@
-"""PyTorch's Muon for the hidden layers of the field and the policy and its AdamW for the rest, as the one optimiser that
-LeRobot steps, schedules and saves."""
+"""PyTorch's Muon for hidden layers and its AdamW for the rest, as the one optimiser that LeRobot steps and saves."""
 
 from collections.abc import Callable
 from contextlib import nullcontext

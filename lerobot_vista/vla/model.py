@@ -1,17 +1,19 @@
 """The policy network: [visual, language, Gaussian, action queries] through a language model, into the bridge head."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..geometry import invert, transform_points
 from ..tokens import LinearProjection, PositionalEncoding, QueryDecoder, Tokens
 from ..tokens.attention import mlp
 from ..tokens.positions import NO_POSITIONS
 from .backbones import make_backbone
 from .head import BridgeHead
+from .keypose import Finding, Keypose, KeyposeFinder
 from .settings import VLASettings
 
 _POSITION_SCALE = 5  # per metre, which brings a workspace to about [-1, 1]
@@ -27,6 +29,8 @@ class Interface:
     scene_dim: int = 0  # channels of a geometry token, or 0 where the sequence holds none
     scene_encoding: PositionalEncoding = NO_POSITIONS  # of those tokens' centres
     reads_depth: bool = False
+    pointed_dim: int = 0  # channels of the tokens among which a keypose is sought, or 0 where none has a place
+    wrist_image: int | None = None  # its index among the images
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,15 @@ class Inputs:
     base_from_gripper: Tensor | None = None  # (B, 4, 4)
     patch_points: Tensor | None = None  # (B, T, 4): where each image token is, and how much of it was measured
     instruction_code: Tensor | None = None  # (B, W), from the backbone
+    keypose: Keypose | None = None  # the demonstrated one, in training
+
+
+@dataclass(frozen=True)
+class Outputs:
+    actions: Tensor  # (B, chunk_size, A), normalised
+    states: Sequence[Tensor]  # (B, T, W) after each language layer
+    patches: Tensor | None  # the vision tower's tokens, if there are images
+    finding: Finding | None  # of the next keypose
 
 
 class VLA(nn.Module):
@@ -54,23 +67,31 @@ class VLA(nn.Module):
         self.from_depth = mlp(self.encoding.channels, width, width) if interface.reads_depth else None
         self.action_queries = nn.Parameter(self.backbone.token_scale * torch.randn(settings.action_queries, width))
         proprio_dim = interface.state_dim + self._pose_dim()
+        self._wrist_image = interface.wrist_image
+        self.finder = None
+        if settings.keyposes:
+            token_dim = interface.pointed_dim
+            self.finder = KeyposeFinder(width, proprio_dim, token_dim, self.encoding, settings.wrist_projection)
+            proprio_dim += self.finder.channels
         self.head = BridgeHead(
             width, self.depth, settings.head_width, proprio_dim, settings.chunk_size, interface.action_dim
         )
 
     def forward(self, inputs: Inputs) -> Tensor:
         """Normalised actions (B, chunk_size, A)."""
-        return self.actions_and_states(inputs)[0]
+        return self.outputs(inputs).actions
 
-    def actions_and_states(self, inputs: Inputs) -> tuple[Tensor, Sequence[Tensor], Tensor | None]:
-        """Also each language layer's states (B, T, W), and the vision tower's tokens if there are images."""
+    def outputs(self, inputs: Inputs) -> Outputs:
         patches = None if inputs.images is None else self.backbone.embed_images(inputs.images)
         context, context_mask = self._context(inputs, patches)
         queries = self.action_queries.expand(len(context), -1, -1)
         sequence_mask = F.pad(context_mask, (0, len(self.action_queries)), value=True)
         states = self.backbone(torch.cat([context, queries], 1), sequence_mask)
-        actions = self.head(self._before_head(states, inputs), context_mask, self._proprioception(inputs))
-        return actions, states, patches
+        proprio = self._proprioception(inputs)
+        finding = self._find_keypose(states[-1][:, -1], proprio, inputs)
+        if finding is not None:
+            proprio = torch.cat([proprio, finding.code], 1)
+        return Outputs(self.head(self._before_head(states, inputs), context_mask, proprio), states, patches, finding)
 
     def image_span(self, images: int) -> slice:
         """Where the tokens of that many images lie in the sequence."""
@@ -87,11 +108,7 @@ class VLA(nn.Module):
 
     def decoder_inputs(self, inputs: Inputs) -> tuple[Tokens, Tensor | None, Tensor]:
         assert inputs.scene is not None
-        mask = inputs.prompt_mask[..., None]
-        instruction = (inputs.prompt * mask).sum(1) / mask.sum(1) / self.backbone.token_scale
-        if inputs.instruction_code is not None:
-            instruction = instruction + inputs.instruction_code
-        return inputs.scene, inputs.base_from_gripper, instruction
+        return inputs.scene, inputs.base_from_gripper, self._instruction(inputs)
 
     # `fusion.RoutedVLA` brings geometry in at these three points.
 
@@ -138,6 +155,22 @@ class VLA(nn.Module):
             positions = self.from_depth(self.encoding(points, inputs.base_from_gripper))
             tokens = tokens + self.backbone.token_scale * measured * positions
         return tokens
+
+    def _instruction(self, inputs: Inputs) -> Tensor:
+        """(B, W)"""
+        mask = inputs.prompt_mask[..., None]
+        instruction = (inputs.prompt * mask).sum(1) / mask.sum(1) / self.backbone.token_scale
+        return instruction if inputs.instruction_code is None else instruction + inputs.instruction_code
+
+    def _find_keypose(self, state: Tensor, proprio: Tensor, inputs: Inputs) -> Finding | None:
+        if self.finder is None:
+            return None
+        tokens, wrist_image = inputs.scene, None
+        if tokens is not None and inputs.base_from_gripper is not None:
+            tokens = replace(tokens, centers=transform_points(invert(inputs.base_from_gripper), tokens.centers))
+        if inputs.images is not None and self._wrist_image is not None:
+            wrist_image = inputs.images[:, self._wrist_image]
+        return self.finder(state, proprio, tokens, self._instruction(inputs), wrist_image, inputs.keypose)
 
     def _pose_dim(self) -> int:
         channels = 0

@@ -16,52 +16,68 @@ REDUCTIONS = ("merge", *_SAMPLERS)
 
 COLOR_CHANNELS = 3
 COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
-_BACKGROUND_WEIGHT = 0.005  # of a pixel in its cell, beside 1 for the foreground
+GREY = 0.5
+
+_BACKGROUND_WEIGHT = 0.003  # of a pixel, beside 1 for the foreground
+_FAINT = 0.02  # the share of foreground at which a cell's features have faded by half
+_ROOM = (0.6, 0.7)  # shares of the field's range, between which the foreground fades out
+
+_COLOR_FLOOR = 0.005
 _MEDIAN_STRIDE = 4  # pixels
 
 
 def scene_tokens(field: GaussianField, views: Views, settings: TokenSettings) -> Tokens:
-    return reduced(*pooled_tokens(field, views, settings), settings)
+    return reduced(cell_tokens(field, views, settings), field, settings)
 
 
 def cell_tokens(field: GaussianField, views: Views, settings: TokenSettings) -> Tokens:
-    features, centers = pooled_tokens(field, views, settings)
+    """One for each 4x4 pixels. With `token_colors`, its features end in a colour."""
+    encoding = field.encoder(views)
+    if _weighs_foreground(field, settings):
+        return _foreground_cells(field, views, encoding)
+    features, centers = (
+        _by_unusual_colors(field, views, encoding) if settings.token_colors else field.pooled(views, encoding)
+    )
     return Tokens(features, centers, torch.ones_like(centers[..., 0]))
 
 
-def pooled_tokens(field: GaussianField, views: Views, settings: TokenSettings) -> tuple[Tensor, Tensor]:
-    """Features (B, N, C) and centres (B, N, 3).
-
-    With `token_colors`, the features end in how much of a cell is foreground, and in that part's share of its colour.
-    So its colour says nothing of the table's, and its centre is a small object's and not that of the table around it.
-    """
-    if not settings.token_colors:
-        return field.pooled(views)
-    encoding = field.encoder(views)
-    logits = field.foreground_logits(encoding)
-    if logits is None:
-        return _by_unusual_colors(field, views, encoding)
-    foreground = logits.sigmoid()[:, :, None]
-    features, centers = field.pooled(views, encoding, foreground + _BACKGROUND_WEIGHT)
-    shares_and_colors = pool(torch.cat([foreground / 2, foreground * views.images], 2), None)
-    return torch.cat([features, COLOR_SCALE * shares_and_colors], -1), centers
-
-
-def reduced(features: Tensor, centers: Tensor, settings: TokenSettings) -> Tokens:
+def reduced(cells: Tokens, field: GaussianField, settings: TokenSettings) -> Tokens:
     if settings.reduction in _SAMPLERS:
-        count = merged_count(features.shape[1], settings.merge_target)
-        return _SAMPLERS[settings.reduction](features, centers, count)
+        count = merged_count(cells.features.shape[1], settings.merge_target)
+        return _SAMPLERS[settings.reduction](cells.features, cells.centers, count)
     return merge_tokens(
-        features, centers, settings.merge_target, locality=settings.merge_locality, window=settings.merge_window
+        cells.features,
+        cells.centers,
+        settings.merge_target,
+        locality=settings.merge_locality,
+        window=settings.merge_window,
+        weights=cells.sizes if _weighs_foreground(field, settings) else None,
     )
+
+
+def _weighs_foreground(field: GaussianField, settings: TokenSettings) -> bool:
+    return settings.token_colors and field.to_foreground is not None
+
+
+def _foreground_cells(field: GaussianField, views: Views, encoding: Encoding) -> Tokens:
+    """A cell's size is its share of foreground, and its colour and centre are those of that part. So the table's look
+    reaches no policy, and the table merges into a few tokens."""
+    start, end = (share * field.encoder.settings.far for share in _ROOM)
+    in_workspace = ((end - encoding.depth) / (end - start)).clamp(0, 1)
+    weights = (field.foreground_logits(encoding).sigmoid().square() * in_workspace)[:, :, None]
+    features, centers = field.pooled(views, encoding, weights + _BACKGROUND_WEIGHT)
+    shares = pool(weights, None)
+    colors = COLOR_SCALE * pool(weights * (views.images - GREY), None)
+    features = torch.cat([features * shares, colors], -1) / (shares + _FAINT)
+    return Tokens(features, centers, shares[..., 0] + _BACKGROUND_WEIGHT)
 
 
 def _by_unusual_colors(field: GaussianField, views: Views, encoding: Encoding) -> tuple[Tensor, Tensor]:
     """A field of checkpoint format 1 finds no background. Its cells lean towards pixels unlike the median colour."""
     distances = (views.images - _median_colors(views.images)).square().sum(2, keepdim=True)
-    weights = distances + _BACKGROUND_WEIGHT
+    weights = distances + _COLOR_FLOOR
     features, centers = field.pooled(views, encoding, weights)
-    colors = COLOR_SCALE * (pool(views.images, weights) - 0.5)
+    colors = COLOR_SCALE * (pool(views.images, weights) - GREY)
     return torch.cat([features, colors], -1), centers
 
 

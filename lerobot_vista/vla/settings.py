@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+Matrix = tuple[tuple[float, ...], ...]  # draccus cannot decode a `type` statement's alias
+
 
 @dataclass(frozen=True)
 class TokenSettings:
@@ -28,3 +30,6 @@ class VLASettings:
     action_queries: int
     head_width: int
     chunk_size: int
+
+    keyposes: bool
+    wrist_projection: Matrix | None  # as for a `Glimpse`, where the dataset calibrates a wrist camera

@@ -15,7 +15,7 @@ from ...field.rasterize import rasterize
 from ...runtime.inference_copy import InferenceCopy, as_tensors, resolve_precision
 from ...tokens import merge_tokens
 from ...training.phases import Phase
-from ...vla.scene import pooled_tokens, reduced, scene_tokens
+from ...vla.scene import cell_tokens, reduced, scene_tokens
 from .timing import Cases
 from .workloads import Workload
 
@@ -46,7 +46,12 @@ def stages(work: Workload) -> Cases:
         return policy.network_inputs(work.preprocess(work.observation()))
 
     views, inputs = run(prepare)()
-    modules = {"query decoder": vla.decoder, "language model": vla.backbone, "action head": vla.head}
+    modules = {
+        "query decoder": vla.decoder,
+        "language model": vla.backbone,
+        "keypose": vla.finder,
+        "action head": vla.head,
+    }
     calls: dict[Any, tuple] = {}
     hooks = [module.register_forward_pre_hook(calls.__setitem__) for module in modules.values() if module is not None]
     run(inference.plan, as_tensors(views, inputs))()
@@ -55,8 +60,8 @@ def stages(work: Workload) -> Cases:
 
     cases: Cases = {"frames and processors": run(prepare)}
     if inference.field is not None:
-        cases["field"] = pool = run(pooled_tokens, inference.field, views, policy.spec.tokens)
-        cases["merge"] = run(reduced, *pool(), policy.spec.tokens)
+        cases["field"] = pool = run(cell_tokens, inference.field, views, policy.spec.tokens)
+        cases["merge"] = run(reduced, pool(), inference.field, policy.spec.tokens)
     if inputs.images is not None:
         cases["vision tower"] = run(vla.backbone.embed_images, inputs.images)
     return cases | {name: run(module, *calls[module]) for name, module in modules.items() if module in calls}

@@ -56,14 +56,14 @@ def _own(policy: VistaVLAPolicy, batch: dict[str, Any], cells: Tokens | None) ->
     spec, inference = policy.spec, policy.inference_copy()
     vla, cameras = inference.vla, spec.tower_cameras
     if cells is not None and policy.acting_field is not None:
-        cells = reduced(cells.features, cells.centers, spec.tokens)
+        cells = reduced(cells, policy.field, spec.tokens)
     inputs = vla_inputs(policy.vla, spec, batch, cells)
     if inputs.images is None:
         return {}
     with inference.autocast(), _outputs(getattr(vla, "fusion", None)) as fused:
-        _, states, patches = vla.actions_and_states(inputs)
-    assert patches is not None
-    seen = {_VISION: vla.as_maps(patches), _LANGUAGE: vla.visual(states[-1], len(cameras))}
+        outputs = vla.outputs(inputs)
+    assert outputs.patches is not None
+    seen = {_VISION: vla.as_maps(outputs.patches), _LANGUAGE: vla.visual(outputs.states[-1], len(cameras))}
     return _by_camera(cameras, seen | ({_FUSED: fused[0]} if fused else {}))
 
 

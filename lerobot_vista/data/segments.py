@@ -1,0 +1,60 @@
+"""Cutting demonstrations where the gripper opens or closes. The pose at the end of a segment is its keypose."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_LEAST_TRAVEL = 0.25  # of the dataset's range: a gripper that moves less in an episode stays as it is
+_HYSTERESIS = 0.1  # of an episode's range, on either side of its middle
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Each has a value (N,) for each row."""
+
+    firsts: Tensor  # the first row of its segment
+    lasts: Tensor
+    is_closed: Tensor
+    has_keypose: Tensor  # false after the last release: where the arm then comes to rest means nothing
+
+
+def segments(targets: np.ndarray, positions: np.ndarray, episodes: list[slice]) -> Segments:
+    """From a gripper's targets (N,) and positions (N,), in any unit and of either sign."""
+    squeeze = _closing_sign(targets, positions) * targets
+    is_closed = np.concatenate([_closed(squeeze[rows], np.ptp(squeeze), squeeze.min()) for rows in episodes])
+    firsts, lasts = np.zeros((2, len(targets)), int)
+    has_keypose = np.ones(len(targets), bool)
+    for rows in episodes:
+        cuts = rows.start + 1 + np.flatnonzero(np.diff(is_closed[rows]))
+        if is_closed[rows.start] and len(cuts) > 1:  # an arm that rests with its gripper shut opens it on the way
+            is_closed[rows.start : cuts[0]] = False
+            cuts = cuts[1:]
+        for first, stop in pairwise([rows.start, *cuts, rows.stop]):
+            firsts[first:stop], lasts[first:stop] = first, stop - 1
+        if len(cuts) and not is_closed[cuts[-1]]:
+            has_keypose[cuts[-1] : rows.stop] = False
+    return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, has_keypose)))
+
+
+def _closing_sign(targets: np.ndarray, positions: np.ndarray) -> int:
+    """A gripper that holds something stops short of its target. Without any such gap, low values are closed."""
+    middle = (targets.min() + targets.max()) / 2
+    is_high = targets > middle
+    if not is_high.any():
+        return -1
+    short_when_high = np.median((targets - positions)[is_high])
+    short_when_low = np.median((positions - targets)[~is_high])
+    return 1 if short_when_high > max(short_when_low, 0) + _HYSTERESIS * np.ptp(targets) else -1
+
+
+def _closed(squeeze: np.ndarray, whole_range: float, least: float) -> np.ndarray:
+    """(T,) for one episode's targets, which rise as the gripper closes."""
+    if np.ptp(squeeze) <= _LEAST_TRAVEL * whole_range:
+        return np.full(len(squeeze), squeeze[0] > least + whole_range / 2)
+    from_middle = (squeeze - squeeze.min()) / np.ptp(squeeze) - 0.5
+    is_clear = abs(from_middle) > _HYSTERESIS
+    last_clear = np.maximum.accumulate(np.where(is_clear, np.arange(len(squeeze)), 0))
+    return from_middle[last_clear] > 0

@@ -1,0 +1,110 @@
+"""Samples that start off the demonstrated path, with actions that lead back to it.
+
+The way back is made of demonstrated poses alone, so it suits any task: a grasp from the side, a wipe or a push.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..actions import GripperFrameActions
+from ..augment.displace import finger_masks, from_moved_wrist, random_displacements, with_moved_hand
+from ..augment.samples import BLANK
+from ..data.trajectories import Trajectories
+from ..geometry import compose, invert
+from ..geometry.transforms import move_vector, rigid
+from ..spec import VLASpec
+from ..vla import Inputs
+from ..vla.keypose import Keypose
+
+_RETURN_SECONDS = 0.6
+_TWIST_LEVER = 0.03  # metres: it turns a twist about the gripper's axis into a misalignment
+
+# Near a keypose, a misaligned gripper backs away along the path, and lines up before it goes on. Lengths are in metres.
+_TOLERANCE = 0.008
+_BACKING_SLOPE = 2  # of the misalignment beyond that
+_MAX_BACKING = 0.045
+_LOOK_BACK_SECONDS = 4.0
+_NEAR = 0.08
+_ALIGNING_SPEED = 0.07  # metres a second
+_MAX_ALIGNING_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    inputs: Inputs
+    targets: Tensor  # (B, T, output_dim)
+    is_pad: Tensor  # (B, T)
+
+
+class Recovery:
+    """For a policy with keyposes. Poses are on the CPU."""
+
+    def __init__(self, spec: VLASpec, trajectories: Trajectories) -> None:
+        assert isinstance(spec.action_space, GripperFrameActions)
+        self._spec = spec
+        self._space = spec.action_space
+        self._trajectories = trajectories
+        self._segments = trajectories.segments
+        self._poses = self._space.pose(trajectories.states)
+        positions = self._poses[:, :3, 3]
+        self._distances = (positions - positions[self._segments.lasts]).norm(dim=1)  # from each row's keypose
+
+    def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
+        """For the frames at `rows` (B,), some of them displaced."""
+        moves = random_displacements(self._segments.is_closed[rows])
+        return self.displaced(inputs, rows, moves * ~self._trajectories.is_gripping[rows, None])
+
+    def displaced(self, inputs: Inputs, rows: Tensor, moves: Tensor) -> Lesson:
+        """With each gripper displaced by a translation and a rotation vector (B, 6)."""
+        device = inputs.state.device
+        displacement = rigid(*moves.split(3, 1))
+        start = compose(self._poses[rows], displacement)
+        targets, is_pad = self._way_back(rows, start, moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs())
+        move = move_vector(compose(invert(start), self._poses[self._segments.lasts[rows]]))
+        keypose = Keypose(move.to(device), self._segments.has_keypose[rows].to(device))
+        inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
+        return Lesson(replace(inputs, keypose=keypose), targets.to(device), is_pad.to(device))
+
+    def _way_back(self, rows: Tensor, start: Tensor, misalignment: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's targets from poses (B, 4, 4), and which of them lie past the episode's end."""
+        fps, steps = self._trajectories.fps, torch.arange(self._spec.vla.chunk_size)
+        misalignment = misalignment * self._segments.has_keypose[rows]
+        rejoined = self._rejoined(rows, (_BACKING_SLOPE * (misalignment - _TOLERANCE)).clamp(0, _MAX_BACKING))
+        aligning_seconds = (misalignment / _ALIGNING_SPEED).clamp(max=_MAX_ALIGNING_SECONDS)
+        delays = (fps * aligning_seconds * (self._distances[rejoined] < _NEAR)).long()
+        actions, is_pad = self._trajectories.chunks(rejoined, (steps - delays[:, None]).clamp(min=0))
+
+        offset = move_vector(compose(invert(self._poses[rejoined]), start))
+        remaining = (1 - (steps + 1) / (_RETURN_SECONDS * fps)).clamp(min=0)
+        offsets = remaining[:, None] * offset[:, None]
+        goals = compose(self._space.pose(actions), rigid(*offsets.split(3, -1)))
+        return self._space.encode_poses(start, goals, actions, self._trajectories.states[rows]), is_pad
+
+    def _rejoined(self, rows: Tensor, clearances: Tensor) -> Tensor:
+        """The latest rows, up to these and in their segments, that are `clearances` (B,) metres from the keypose."""
+        steps_back = torch.arange(round(_LOOK_BACK_SECONDS * self._trajectories.fps))
+        earlier = (rows[:, None] - steps_back).maximum(self._segments.firsts[rows, None])
+        shortfalls = (clearances[:, None] - self._distances[earlier]).clamp(min=0)
+        return earlier.gather(1, shortfalls.argmin(1, keepdim=True))[:, 0]
+
+    def _seen_from(self, inputs: Inputs, rows: Tensor, displacement: Tensor, is_moved: Tensor) -> Inputs:
+        """Fixed cameras' images, where a policy reads any, stay as they are."""
+        pose, scene, images = inputs.base_from_gripper, inputs.scene, inputs.images
+        assert pose is not None
+        is_closed = self._segments.is_closed[rows].to(pose.device)
+        if scene is not None and self._spec.uses_field:
+            scene = with_moved_hand(scene, pose, displacement, is_closed)
+        if images is not None and (first_wrist := self._spec.first_wrist_image) is not None:
+            wrists = images[:, first_wrist:]
+            moved = torch.full_like(wrists, BLANK)
+            if (projection := self._spec.vla.wrist_projection) is not None:
+                fingers, is_known = finger_masks(wrists[:, 0], inputs.state)
+                is_known &= ~is_closed  # nothing tells what it holds from what lies below
+                to_keypose = compose(invert(self._poses[rows]), self._poses[self._segments.lasts[rows]])
+                ahead = to_keypose[:, 2, 3].clamp(min=0).to(pose)
+                warped = from_moved_wrist(wrists[:, 0], fingers, pose.new_tensor(projection), displacement, ahead)
+                moved[is_known, 0] = warped[is_known]
+            images = torch.cat([images[:, :first_wrist], moved.where(is_moved.view(-1, 1, 1, 1, 1), wrists)], 1)
+        return replace(inputs, base_from_gripper=compose(pose, displacement), scene=scene, images=images)

@@ -1,0 +1,170 @@
+"""Finding the next keypose: where the gripper will be when it next opens or closes.
+
+The action head is told the keypose, and so has only to learn the way there. The tokens place it roughly. A glimpse of
+that place through the wrist camera refines it.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..field.layers import cnn_input, conv
+from ..geometry import transform_points
+from ..tokens import PositionalEncoding, Tokens
+from ..tokens.attention import mlp
+from ..tokens.pointer import Pointer, Pointing
+from .settings import Matrix
+
+_WIDTH = 128
+_UNITS = (0.015, 0.15)  # metres and radians
+_ROUGH_UNIT = 0.1  # metres, of a point that is guessed without tokens
+_ROTATION_GAIN = 8  # per radian
+
+_GLIMPSE_SIDE = 0.12  # metres
+_GLIMPSE_PIXELS = 24
+_GLIMPSE_WIDTHS = (3, 32, 48, 64)
+_GLIMPSE_CHANNELS = 96
+_GLIMPSE_JITTER = 0.004  # metres, in training
+_MIN_DEPTH = 0.01  # metres
+_BLANK = 0.5  # grey
+
+_POINTER_WEIGHT = 0.1
+_POSE_WEIGHT = 0.3
+_EXISTENCE_WEIGHT = 0.3
+
+
+@dataclass(frozen=True)
+class Keypose:
+    move: Tensor  # (B, 6): a translation and a rotation vector, in the gripper's frame
+    exists: Tensor  # (B,), false once the work is done
+
+
+@dataclass(frozen=True)
+class Finding:
+    keypose: Keypose
+    code: Tensor  # (B, KeyposeFinder.channels), for the action head
+    token_logits: Tensor | None  # (B, N)
+    loss: Tensor  # (B,), which is zero without a demonstrated keypose
+
+
+class KeyposeFinder(nn.Module):
+    """Without a `token_dim`, it guesses the rough place from the language model's state."""
+
+    units: Tensor
+
+    def __init__(
+        self, width: int, proprio_dim: int, token_dim: int, encoding: PositionalEncoding, wrist: Matrix | None
+    ) -> None:
+        super().__init__()
+        self.encoding = encoding
+        self.channels = encoding.channels + 4
+        context_dim = width + proprio_dim
+        self.to_existence = mlp(context_dim, width, 1)
+        self.pointer = Pointer(token_dim, width, context_dim, proprio_dim, encoding) if token_dim else None
+        self.to_point = None if token_dim else mlp(context_dim, width, 3)
+        self.glimpse = Glimpse(wrist)
+        feature_dim = Pointer.channels if token_dim else width
+        self.refine = nn.Sequential(
+            mlp(feature_dim + _GLIMPSE_CHANNELS + encoding.channels + proprio_dim, _WIDTH, _WIDTH),
+            nn.GELU(),
+            nn.Linear(_WIDTH, 6),
+        )
+        self.register_buffer("units", torch.tensor(_UNITS).repeat_interleave(3), persistent=False)
+
+    def forward(
+        self,
+        state: Tensor,
+        proprio: Tensor,
+        tokens: Tokens | None,
+        instruction: Tensor,
+        wrist_image: Tensor | None,
+        demonstrated: Keypose | None,
+    ) -> Finding:
+        """`state` (B, W) is the language model's last. The tokens are in the gripper's frame."""
+        with torch.autocast(state.device.type, enabled=False):  # bfloat16 would round positions by millimetres
+            state = F.rms_norm(state.float(), state.shape[-1:])
+            context = torch.cat([state, proprio], 1)
+            demonstrated_point = None if demonstrated is None else demonstrated.move[:, :3]
+            if self.pointer is None:
+                pointing = self._guessed(state, context, demonstrated_point)
+            else:
+                pointing = self.pointer(tokens, instruction.float(), context, proprio, demonstrated_point)
+            move = self._refined(pointing, proprio, wrist_image)
+            existence = self.to_existence(context)[:, 0]
+
+            found = told = Keypose(move.detach(), existence > 0)
+            loss = pointing.loss
+            if demonstrated is not None:
+                loss = self._loss(pointing.loss, move, existence, demonstrated)
+                # Told only its own poor first guesses, the head would learn to ignore them.
+                told = Keypose(found.move.lerp(demonstrated.move, torch.rand_like(move[:, :1])), demonstrated.exists)
+            return Finding(found, self._code(told), None if self.pointer is None else pointing.logits, loss)
+
+    def _guessed(self, state: Tensor, context: Tensor, demonstrated: Tensor | None) -> Pointing:
+        assert self.to_point is not None
+        point = _ROUGH_UNIT * self.to_point(context)
+        errors = torch.zeros_like(point) if demonstrated is None else (point - demonstrated).abs() / _UNITS[0]
+        return Pointing(point[:, :0], point.detach(), state, errors.mean(1))
+
+    def _refined(self, pointing: Pointing, proprio: Tensor, wrist_image: Tensor | None) -> Tensor:
+        """The move (B, 6) to the keypose."""
+        point = pointing.point
+        if self.training:
+            point = point + _GLIMPSE_JITTER * torch.randn_like(point)
+        features = [pointing.features, self.glimpse(wrist_image, point), self.encoding.radial(point), proprio]
+        return F.pad(point, (0, 3)) + self.units * self.refine(torch.cat(features, 1))
+
+    def _code(self, keypose: Keypose) -> Tensor:
+        translation, rotation = keypose.move.split(3, 1)
+        exists = keypose.exists[:, None]
+        code = torch.cat([self.encoding.radial(translation), (_ROTATION_GAIN * rotation).asinh()], 1)
+        return torch.cat([code * exists, 2.0 * exists - 1], 1)
+
+    def _loss(self, pointing_loss: Tensor, move: Tensor, existence: Tensor, demonstrated: Keypose) -> Tensor:
+        errors = (move - demonstrated.move).abs() / self.units
+        pose_loss = (2 * errors).asinh().mean(1)  # so that a few wrong choices do not outweigh the last millimetres
+        exists = demonstrated.exists.float()
+        existence_loss = F.binary_cross_entropy_with_logits(existence, exists, reduction="none")
+        return (
+            exists * (_POINTER_WEIGHT * pointing_loss + _POSE_WEIGHT * pose_loss) + _EXISTENCE_WEIGHT * existence_loss
+        )
+
+
+class Glimpse(nn.Module):
+    """Reads a square around a point, as if seen along the gripper's axis, so that a thing looks the same from afar.
+
+    `projection` takes points in the gripper's frame to homogeneous image coordinates that run from -1 to 1.
+    """
+
+    projection: Tensor | None
+    square: Tensor
+
+    def __init__(self, projection: Matrix | None) -> None:
+        super().__init__()
+        layers = [conv(inputs, outputs, stride=2) for inputs, outputs in pairwise(_GLIMPSE_WIDTHS)]
+        cells = (_GLIMPSE_PIXELS // 2 ** len(layers)) ** 2
+        self.read = nn.Sequential(
+            *layers,
+            nn.Flatten(),
+            nn.Linear(cells * _GLIMPSE_WIDTHS[-1], _GLIMPSE_CHANNELS),
+            nn.LayerNorm(_GLIMPSE_CHANNELS),
+        )
+        axis = torch.linspace(-_GLIMPSE_SIDE / 2, _GLIMPSE_SIDE / 2, _GLIMPSE_PIXELS)
+        self.register_buffer("square", F.pad(torch.cartesian_prod(axis, axis), (0, 1)), persistent=False)
+        self.register_buffer("projection", projection and torch.tensor(projection), persistent=False)
+
+    def forward(self, image: Tensor | None, point: Tensor) -> Tensor:
+        """Images (B, 3, H, W) and points (B, 3) to features (B, C)."""
+        return self.read(cnn_input(self.picture(image, point)))
+
+    def picture(self, image: Tensor | None, point: Tensor) -> Tensor:
+        """(B, 3, h, w), which is blank wherever no calibrated camera sees."""
+        size = (_GLIMPSE_PIXELS, _GLIMPSE_PIXELS)
+        if image is None or self.projection is None:
+            return point.new_full((len(point), 3, *size), _BLANK)
+        homogeneous = transform_points(self.projection, point[:, None] + self.square)
+        grid = homogeneous[..., :2] / homogeneous[..., 2:].clamp(min=_MIN_DEPTH)
+        return F.grid_sample(image.float() - _BLANK, grid.unflatten(1, size), align_corners=False) + _BLANK
