@@ -9,7 +9,7 @@ from lerobot.policies import make_policy, make_pre_post_processors
 from lerobot_vista import VistaVLAConfig
 from lerobot_vista.data.columns import Columns
 from lerobot_vista.data.facts import Robot
-from lerobot_vista.data.pauses import Pauses
+from lerobot_vista.data.trajectories import Trajectories
 
 NAMES = ("shoulder.pos", "elbow.pos", "gripper.pos")
 SPEED = 20  # degrees a second
@@ -40,14 +40,18 @@ def recorded(request, tmp_path_factory):
         dataset.save_episode()
     dataset.finalize()
     robot = Robot(fps=fps, state_dim=3, state_names=NAMES, action_dim=3, action_names=NAMES)
-    return fps, torch.tensor(actions), Pauses(Columns(LeRobotDataset("a/b", root).meta, episodes=[1, 2]), robot)
+    return (
+        fps,
+        torch.tensor(actions),
+        Trajectories(Columns(LeRobotDataset("a/b", root).meta, episodes=[1, 2]), robot, True),
+    )
 
 
 def chunk_at(recorded, second, seconds, episode=1):
-    fps, actions, pauses = recorded
-    steps = round(second * fps) + torch.arange(round(seconds * fps))
-    given = actions[steps.clamp(max=len(actions) - 1)][None], (steps >= len(actions))[None]
-    chunk, is_pad = pauses.skipped(episode * len(actions) + steps[:1], *given)
+    fps, actions, trajectories = recorded
+    frame = torch.tensor([round(second * fps)])
+    rows = trajectories.rows_of(episode * len(actions) + frame, actions[frame])
+    chunk, is_pad = trajectories.chunks(rows, torch.arange(round(seconds * fps)))
     return chunk[0], is_pad[0]
 
 
@@ -79,9 +83,9 @@ def test_the_final_rest_stays_and_no_chunk_runs_into_the_next_episode(recorded, 
     assert is_pad.float().mean() == pytest.approx(0.5, abs=0.04) and (chunk[:, 0] > 4 * SPEED - 0.1).all()
 
 
-def test_a_held_out_frame_keeps_its_own_chunk(recorded):
-    chunk, _ = chunk_at(recorded, 0.5, 0.8, episode=0)
-    assert chunk[:, 0].abs().max() < 0.1
+def test_a_held_out_frame_is_not_taken_for_one_that_is_trained_on(recorded):
+    _, actions, trajectories = recorded
+    assert trajectories.rows_of(torch.tensor([5]), actions[5:6]) is None
 
 
 @pytest.mark.slow

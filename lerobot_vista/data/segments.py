@@ -1,4 +1,4 @@
-"""Cutting demonstrations where the gripper opens or closes. The pose at the end of a segment is its keypose."""
+"""Cutting demonstrations where the gripper opens, closes or touches down. The pose at a segment's end is its keypose."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +10,11 @@ from torch import Tensor
 _LEAST_TRAVEL = 0.25  # of the dataset's range: a gripper that moves less in an episode stays as it is
 _HYSTERESIS = 0.1  # of an episode's range, on either side of its middle
 
+# A touchdown starts a wipe, a push or an approach from the side. Lengths are in metres.
+_ALOFT = 0.03  # above the height of the next keypose
+_LEVEL = 0.008
+_LEAST_STROKE = 0.04
+
 
 @dataclass(frozen=True)
 class Segments:
@@ -18,14 +23,16 @@ class Segments:
     firsts: Tensor  # the first row of its segment
     lasts: Tensor
     is_closed: Tensor
+    ends_in_grip: Tensor  # whether the gripper then opens or closes
     has_keypose: Tensor  # false after the last release: where the arm then comes to rest means nothing
 
 
-def segments(targets: np.ndarray, positions: np.ndarray, episodes: list[slice]) -> Segments:
-    """From a gripper's targets (N,) and positions (N,), in any unit and of either sign."""
-    squeeze = _closing_sign(targets, positions) * targets
+def segments(targets: np.ndarray, openings: np.ndarray, path: np.ndarray, episodes: list[slice]) -> Segments:
+    """From a gripper's targets and openings (N,), in any unit and of either sign, and its `path` (N, 3) in metres."""
+    squeeze = _closing_sign(targets, openings) * targets
     is_closed = np.concatenate([_closed(squeeze[rows], np.ptp(squeeze), squeeze.min()) for rows in episodes])
     firsts, lasts = np.zeros((2, len(targets)), int)
+    ends_in_grip = np.zeros(len(targets), bool)
     has_keypose = np.ones(len(targets), bool)
     for rows in episodes:
         cuts = rows.start + 1 + np.flatnonzero(np.diff(is_closed[rows]))
@@ -33,20 +40,34 @@ def segments(targets: np.ndarray, positions: np.ndarray, episodes: list[slice]) 
             is_closed[rows.start : cuts[0]] = False
             cuts = cuts[1:]
         for first, stop in pairwise([rows.start, *cuts, rows.stop]):
+            if (touchdown := _touchdown(path[first:stop])) is not None:
+                firsts[first:stop], lasts[first:stop] = first, first + touchdown
+                first += touchdown + 1
             firsts[first:stop], lasts[first:stop] = first, stop - 1
+            ends_in_grip[first:stop] = stop < rows.stop
         if len(cuts) and not is_closed[cuts[-1]]:
             has_keypose[cuts[-1] : rows.stop] = False
-    return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, has_keypose)))
+    return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, ends_in_grip, has_keypose)))
 
 
-def _closing_sign(targets: np.ndarray, positions: np.ndarray) -> int:
+def _touchdown(path: np.ndarray) -> int | None:
+    """The frame at which a path (T, 3) has come down to its final height for good, if it still has some way to go."""
+    heights = path[:, 2] - path[-1, 2]
+    aloft = np.flatnonzero(heights > _ALOFT)
+    if not len(aloft):
+        return None
+    frame = int(aloft[-1] + np.argmax(heights[aloft[-1] :] < _LEVEL))
+    return frame if np.linalg.norm(path[frame] - path[-1]) > _LEAST_STROKE else None
+
+
+def _closing_sign(targets: np.ndarray, openings: np.ndarray) -> int:
     """A gripper that holds something stops short of its target. Without any such gap, low values are closed."""
     middle = (targets.min() + targets.max()) / 2
     is_high = targets > middle
     if not is_high.any():
         return -1
-    short_when_high = np.median((targets - positions)[is_high])
-    short_when_low = np.median((positions - targets)[~is_high])
+    short_when_high = np.median((targets - openings)[is_high])
+    short_when_low = np.median((openings - targets)[~is_high])
     return 1 if short_when_high > max(short_when_low, 0) + _HYSTERESIS * np.ptp(targets) else -1
 
 

@@ -1,6 +1,5 @@
 """A dataset's states and actions, whole, so that training can look ahead of a frame and behind it."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,11 +40,10 @@ class Trajectories:
             kept = without_pauses(targets[:, ~is_gripper], self._episodes, is_gripping)
         self._kept_rows = torch.from_numpy(np.flatnonzero(kept))
 
-    @cached_property
-    def segments(self) -> Segments:
-        """For a robot with one gripper."""
-        targets, positions = self._grippers
-        return segments(targets[:, 0], positions[:, 0], self._episodes)
+    def segments(self, path: Tensor) -> Segments:
+        """For a robot with one gripper, which is at `path` (N, 3)."""
+        targets, openings = self._grippers
+        return segments(targets[:, 0], openings[:, 0], path.numpy(), self._episodes)
 
     def rows_of(self, indices: Tensor, actions: Tensor) -> Tensor | None:
         """Of the frames with these indices (B,) and actions (B, A). None if any is from elsewhere, as a held-out

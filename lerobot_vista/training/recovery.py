@@ -46,9 +46,9 @@ class Recovery:
         self._spec = spec
         self._space = spec.action_space
         self._trajectories = trajectories
-        self._segments = trajectories.segments
         self._poses = self._space.pose(trajectories.states)
         positions = self._poses[:, :3, 3]
+        self._segments = trajectories.segments(positions)
         self._distances = (positions - positions[self._segments.lasts]).norm(dim=1)  # from each row's keypose
 
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
@@ -61,26 +61,29 @@ class Recovery:
         device = inputs.state.device
         displacement = rigid(*moves.split(3, 1))
         start = compose(self._poses[rows], displacement)
-        targets, is_pad = self._way_back(rows, start, moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs())
+        targets = self._way_back(rows, start, moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs())
         move = move_vector(compose(invert(start), self._poses[self._segments.lasts[rows]]))
-        keypose = Keypose(move.to(device), self._segments.has_keypose[rows].to(device))
+        flags = (flag[rows].to(device) for flag in (self._segments.has_keypose, self._segments.ends_in_grip))
+        keypose = Keypose(move.to(device), *flags)
         inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
-        return Lesson(replace(inputs, keypose=keypose), targets.to(device), is_pad.to(device))
+        is_pad = torch.zeros(targets.shape[:2], dtype=torch.bool, device=device)
+        return Lesson(replace(inputs, keypose=keypose), targets.to(device), is_pad)
 
-    def _way_back(self, rows: Tensor, start: Tensor, misalignment: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's targets from poses (B, 4, 4), and which of them lie past the episode's end."""
+    def _way_back(self, rows: Tensor, start: Tensor, misalignment: Tensor) -> Tensor:
+        """The network's targets from poses (B, 4, 4). Past an episode's end they hold its last pose, so that the arm
+        learns to stop even where recording ended at once."""
         fps, steps = self._trajectories.fps, torch.arange(self._spec.vla.chunk_size)
         misalignment = misalignment * self._segments.has_keypose[rows]
         rejoined = self._rejoined(rows, (_BACKING_SLOPE * (misalignment - _TOLERANCE)).clamp(0, _MAX_BACKING))
         aligning_seconds = (misalignment / _ALIGNING_SPEED).clamp(max=_MAX_ALIGNING_SECONDS)
         delays = (fps * aligning_seconds * (self._distances[rejoined] < _NEAR)).long()
-        actions, is_pad = self._trajectories.chunks(rejoined, (steps - delays[:, None]).clamp(min=0))
+        actions, _ = self._trajectories.chunks(rejoined, (steps - delays[:, None]).clamp(min=0))
 
         offset = move_vector(compose(invert(self._poses[rejoined]), start))
         remaining = (1 - (steps + 1) / (_RETURN_SECONDS * fps)).clamp(min=0)
         offsets = remaining[:, None] * offset[:, None]
         goals = compose(self._space.pose(actions), rigid(*offsets.split(3, -1)))
-        return self._space.encode_poses(start, goals, actions, self._trajectories.states[rows]), is_pad
+        return self._space.encode_poses(start, goals, actions, self._trajectories.states[rows])
 
     def _rejoined(self, rows: Tensor, clearances: Tensor) -> Tensor:
         """The latest rows, up to these and in their segments, that are `clearances` (B,) metres from the keypose."""

@@ -1,10 +1,10 @@
-"""Finding the next keypose: where the gripper will be when it next opens or closes.
+"""Finding the next keypose: where the gripper will be when it next opens, closes or touches down.
 
 The action head is told the keypose, and so has only to learn the way there. The tokens place it roughly. A glimpse of
 that place through the wrist camera refines it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
@@ -33,13 +33,18 @@ _BLANK = 0.5  # grey
 
 _POINTER_WEIGHT = 0.1
 _POSE_WEIGHT = 0.3
-_EXISTENCE_WEIGHT = 0.3
+_FLAG_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
 class Keypose:
     move: Tensor  # (B, 6): a translation and a rotation vector, in the gripper's frame
     exists: Tensor  # (B,), false once the work is done
+    grips: Tensor  # (B,): whether the gripper opens or closes there
+
+    @property
+    def flags(self) -> Tensor:
+        return torch.stack([self.exists, self.grips], 1).float()
 
 
 @dataclass(frozen=True)
@@ -60,9 +65,9 @@ class KeyposeFinder(nn.Module):
     ) -> None:
         super().__init__()
         self.encoding = encoding
-        self.channels = encoding.channels + 4
+        self.channels = encoding.channels + 5
         context_dim = width + proprio_dim
-        self.to_existence = mlp(context_dim, width, 1)
+        self.to_flags = mlp(context_dim, width, 2)
         self.pointer = Pointer(token_dim, width, context_dim, proprio_dim, encoding) if token_dim else None
         self.to_point = None if token_dim else mlp(context_dim, width, 3)
         self.glimpse = Glimpse(wrist)
@@ -93,14 +98,14 @@ class KeyposeFinder(nn.Module):
             else:
                 pointing = self.pointer(tokens, instruction.float(), context, proprio, demonstrated_point)
             move = self._refined(pointing, proprio, wrist_image)
-            existence = self.to_existence(context)[:, 0]
+            flag_logits = self.to_flags(context)
 
-            found = told = Keypose(move.detach(), existence > 0)
+            found = told = Keypose(move.detach(), *(flag_logits > 0).unbind(1))
             loss = pointing.loss
             if demonstrated is not None:
-                loss = self._loss(pointing.loss, move, existence, demonstrated)
+                loss = self._loss(pointing.loss, move, flag_logits, demonstrated)
                 # Told only its own poor first guesses, the head would learn to ignore them.
-                told = Keypose(found.move.lerp(demonstrated.move, torch.rand_like(move[:, :1])), demonstrated.exists)
+                told = replace(demonstrated, move=found.move.lerp(demonstrated.move, torch.rand_like(move[:, :1])))
             return Finding(found, self._code(told), None if self.pointer is None else pointing.logits, loss)
 
     def _guessed(self, state: Tensor, context: Tensor, demonstrated: Tensor | None) -> Pointing:
@@ -119,18 +124,15 @@ class KeyposeFinder(nn.Module):
 
     def _code(self, keypose: Keypose) -> Tensor:
         translation, rotation = keypose.move.split(3, 1)
-        exists = keypose.exists[:, None]
         code = torch.cat([self.encoding.radial(translation), (_ROTATION_GAIN * rotation).asinh()], 1)
-        return torch.cat([code * exists, 2.0 * exists - 1], 1)
+        return torch.cat([code * keypose.exists[:, None], 2 * keypose.flags - 1], 1)
 
-    def _loss(self, pointing_loss: Tensor, move: Tensor, existence: Tensor, demonstrated: Keypose) -> Tensor:
+    def _loss(self, pointing_loss: Tensor, move: Tensor, flag_logits: Tensor, demonstrated: Keypose) -> Tensor:
         errors = (move - demonstrated.move).abs() / self.units
         pose_loss = (2 * errors).asinh().mean(1)  # so that a few wrong choices do not outweigh the last millimetres
-        exists = demonstrated.exists.float()
-        existence_loss = F.binary_cross_entropy_with_logits(existence, exists, reduction="none")
-        return (
-            exists * (_POINTER_WEIGHT * pointing_loss + _POSE_WEIGHT * pose_loss) + _EXISTENCE_WEIGHT * existence_loss
-        )
+        flag_loss = F.binary_cross_entropy_with_logits(flag_logits, demonstrated.flags, reduction="none").sum(1)
+        place_loss = _POINTER_WEIGHT * pointing_loss + _POSE_WEIGHT * pose_loss
+        return demonstrated.exists * place_loss + _FLAG_WEIGHT * flag_loss
 
 
 class Glimpse(nn.Module):

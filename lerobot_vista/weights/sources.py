@@ -27,6 +27,7 @@ SIGLIP2_SO400M = Source("google/siglip2-so400m-patch14-224", "78e403963a4f6a3640
 
 # The backbones of `nano` and `small`, with their tokenizers.
 MINILM = Source("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
+RESNET18 = Source("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")  # of `nano_resnet`
 SMOLVLM = Source("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", "4cde9d208e19519c36917aa170fffc7e381aa0ad")
 
 # The backbone of `paper`: its projector and language model, its tokenizer, and the towers that it was trained with.

@@ -3,10 +3,16 @@
 from ..settings import VLASettings
 from .base import Backbone
 from .nano import Nano
+from .nano_resnet import NanoResNet
 from .prismatic import Prismatic
 from .smolvlm import SmolVLM
 
-BACKBONES: dict[str, type[Backbone]] = {"prismatic": Prismatic, "smolvlm": SmolVLM, "nano": Nano}
+BACKBONES: dict[str, type[Backbone]] = {
+    "prismatic": Prismatic,
+    "smolvlm": SmolVLM,
+    "nano": Nano,
+    "nano_resnet": NanoResNet,
+}
 
 
 def make_backbone(settings: VLASettings, pretrained: bool) -> Backbone:
