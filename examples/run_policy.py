@@ -15,7 +15,7 @@ checkpoint = sys.argv[1]
 policy = VistaVLAPolicy.from_pretrained(checkpoint)
 preprocess, postprocess = make_pre_post_processors(policy.config, checkpoint)
 
-env = make_task_env(TabletopEnvConfig())
+env = make_task_env(TabletopEnvConfig(world="lab"))
 observation, _ = env.reset(seed=0)
 solved = out_of_time = False
 while not (solved or out_of_time):

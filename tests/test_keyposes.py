@@ -14,7 +14,6 @@ from scipy.spatial.transform import Rotation
 
 from lerobot_vista import VistaVLAConfig
 from lerobot_vista.augment.displace import finger_masks, from_moved_wrist, with_moved_hand
-from lerobot_vista.data import keys
 from lerobot_vista.data.columns import Columns
 from lerobot_vista.data.segments import segments
 from lerobot_vista.data.trajectories import Trajectories

@@ -1,4 +1,4 @@
-"""Cutting demonstrations where the gripper opens, closes or touches down. The pose at a segment's end is its keypose."""
+"""Cutting demonstrations where the gripper opens, closes or touches down. A segment ends in its keypose."""
 
 from dataclasses import dataclass
 from itertools import pairwise

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +25,20 @@ from ..policies.base import VistaPolicy
 from ..sim.demonstrations import demonstrate
 from ..sim.tabletop import Tabletop
 from ..tokens import Tokens
+from ..vla import Inputs
 
 WORKSPACE = torch.tensor([[0.0, -0.3, -0.01], [0.55, 0.3, 0.45]])  # opposite corners, metres
 FIRST_SEED = 1000  # as in lerobot-eval
+_STANDING = 0.015  # metres above the table
 _FRAME_STRIDE = 5
 _MIN_ENVS = 2  # so that each episode has another to swap with
 _MAX_ENVS = 10
 
 
-def unseen_views(preprocessor: Any, cameras: list[str], episodes: int) -> Iterator[tuple[Views, Tensor]]:
-    """Every fifth frame of new expert episodes: its views (1, V), and a mask (C, H, W) of the arm and objects."""
+def unseen_views(preprocessor: Any, episodes: int, world: str) -> Iterator[Views]:
+    """Every fifth frame of new expert episodes: its views (1, V)."""
     env = TabletopEnvConfig()
-    with closing(Tabletop(env.task, env.image_size)) as table:
-        world = table.world
+    with closing(Tabletop(env.task, env.image_size, world=world)) as table:
         for seed in range(FIRST_SEED, FIRST_SEED + episodes):
             for tick, _ in enumerate(demonstrate(table, np.random.default_rng(seed))):
                 if tick % _FRAME_STRIDE:
@@ -44,22 +46,20 @@ def unseen_views(preprocessor: Any, cameras: list[str], episodes: int) -> Iterat
                 arrays = {key: np.ascontiguousarray(value) for key, value in table.observe(depth=True).items()}
                 frame = prepare_observation_for_inference(arrays, torch.device("cpu"), table.instruction)
                 views = batch_views(preprocessor(frame | {keys.FRAME: torch.tensor([tick])}))
-                moving = torch.tensor(np.stack([world.render_moving(camera) for camera in cameras]))
-                yield views, resize_depth(moving.float(), views.cameras.size).bool()
+                yield views
 
 
 @torch.no_grad()
-def depth_errors(policy: VistaPolicy, frames: list[tuple[Views, Tensor]], dataset: LeRobotDataset) -> dict[str, float]:
-    """Median depth errors in the scene views, in centimetres, over the workspace and over the things that move.
+def depth_errors(policy: VistaPolicy, frames: list[Views], dataset: LeRobotDataset) -> dict[str, float]:
+    """Median depth errors in the scene views, in centimetres, over the workspace and over what stands in it.
 
     `centers` is the depth of each pixel's own Gaussian and `rendered` that of all of them composited. `training_mean`
     is the guess that needs no images: each pixel's mean depth in `dataset`.
     """
     cameras = policy.spec.field_cameras
-    first_views, _ = frames[0]
-    training_mean = resize_depth(_mean_depth(dataset, cameras), first_views.cameras.size) / 1000
+    training_mean = resize_depth(_mean_depth(dataset, cameras), frames[0].cameras.size) / 1000
     errors: dict[str, list[Tensor]] = {}
-    for views, moving in frames:
+    for views in frames:
         context = views[:, : len(cameras)]
         assert context.depth is not None
         encoding = policy.field.encoder(context)
@@ -70,7 +70,8 @@ def depth_errors(policy: VistaPolicy, frames: list[tuple[Views, Tensor]], datase
             "training_mean": training_mean,
         }
         points = context.cameras.unproject(context.depth).cpu()
-        inside = ((points > WORKSPACE[0]) & (points < WORKSPACE[1])).all(-1).view_as(moving)
+        inside = ((points > WORKSPACE[0]) & (points < WORKSPACE[1])).all(-1).view(context.depth.shape[1:])
+        moving = inside & (points[..., 2] > _STANDING).view_as(inside)
         for name, estimate in estimates.items():
             error = (estimate.cpu() - context.depth[0].cpu()).abs()
             errors.setdefault(f"{name}_workspace", []).append(error[inside])
@@ -87,16 +88,16 @@ def _mean_depth(dataset: LeRobotDataset, cameras: list[str]) -> Tensor:
     return torch.stack(depths).mean(0)
 
 
-def success_with_swapped_tokens(checkpoint: Path, episodes: int) -> float:
+def success_with_swapped_tokens(checkpoint: Path, episodes: int, world: str) -> float:
     """Percent success on lerobot-eval's episodes when each reads the merged Gaussians of another."""
     policy, preprocessor, postprocessor = open_checkpoint(checkpoint)
 
-    def swap(_: object, inputs: tuple) -> tuple:
-        tokens, *others = inputs
-        return Tokens(*(part.roll(1, 0) for part in vars(tokens).values())), *others
+    def swap(_: object, arguments: tuple) -> Inputs:
+        (inputs,) = arguments
+        return replace(inputs, scene=Tokens.of_rows(inputs.scene.rows().roll(1, 0)))
 
-    policy.vla.decoder.register_forward_pre_hook(swap)
-    config = TabletopEnvConfig()
+    policy.vla.register_forward_pre_hook(swap)
+    config = TabletopEnvConfig(world=world, render_every=policy.spec.n_action_steps)
     n_envs = max(_MIN_ENVS, min(episodes, _MAX_ENVS))
     with closing(make_task_env(config, n_envs=n_envs)) as env:
         processors = (*make_env_pre_post_processors(config, policy.config), preprocessor, postprocessor)
