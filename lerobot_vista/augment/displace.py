@@ -18,6 +18,8 @@ _SHARE_CLOSED = 0.45
 _SPREADS = (0.015, 0.015, 0.015, 0.05, 0.05, 0.25)  # metres along the gripper's axes, then radians about them
 _CLOSED_TWIST = 0.3  # of the spread about the gripper's own axis
 _SCALES = (0.3, 2.2)  # of those spreads
+_SHARE_RAISED = 0.4
+_RISES = (-0.03, 0.1)  # metres
 
 # The space that moves with a gripper, in metres. Its z axis points out between the fingertips.
 _FINGERTIPS = 0.03
@@ -46,6 +48,12 @@ def random_displacements(is_closed: Tensor) -> Tensor:
     moves = torch.randn(count, 6) * torch.tensor(_SPREADS) * scales[:, None]
     moves[is_closed, 5] *= _CLOSED_TWIST
     return moves
+
+
+def random_rises(count: int) -> Tensor:
+    """(B, 1) metres by which the gripper and all that it sees are higher together, which changes no action. A policy
+    then trusts its height only as far as its cameras agree."""
+    return torch.empty(count, 1).uniform_(*_RISES) * (torch.rand(count, 1) < _SHARE_RAISED)
 
 
 def with_moved_hand(scene: Tokens, base_from_gripper: Tensor, displacement: Tensor, is_closed: Tensor) -> Tokens:

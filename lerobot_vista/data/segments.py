@@ -14,6 +14,8 @@ _HYSTERESIS = 0.1  # of an episode's range, on either side of its middle
 _ALOFT = 0.03  # above the height of the next keypose
 _LEVEL = 0.008
 _LEAST_STROKE = 0.04
+# A keypose at which nothing happens gives way this early. Else "the keypose is here" would hold the arm there.
+_ARRIVED = 0.015
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Segments:
     lasts: Tensor
     is_closed: Tensor
     ends_in_grip: Tensor  # whether the gripper then opens or closes
-    has_keypose: Tensor  # false after the last release: where the arm then comes to rest means nothing
+    has_keypose: Tensor  # false once the work is done: after the last release, or at the end of the last stroke
 
 
 def segments(targets: np.ndarray, openings: np.ndarray, path: np.ndarray, episodes: list[slice]) -> Segments:
@@ -42,12 +44,19 @@ def segments(targets: np.ndarray, openings: np.ndarray, path: np.ndarray, episod
         for first, stop in pairwise([rows.start, *cuts, rows.stop]):
             if (touchdown := _touchdown(path[first:stop])) is not None:
                 firsts[first:stop], lasts[first:stop] = first, first + touchdown
-                first += touchdown + 1
+                first += _arrival(path[first : first + touchdown + 1])
             firsts[first:stop], lasts[first:stop] = first, stop - 1
             ends_in_grip[first:stop] = stop < rows.stop
-        if len(cuts) and not is_closed[cuts[-1]]:
-            has_keypose[cuts[-1] : rows.stop] = False
+        has_let_go = len(cuts) and not is_closed[cuts[-1]]
+        done = cuts[-1] if has_let_go else first + _arrival(path[first : rows.stop])
+        has_keypose[done : rows.stop] = False
     return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, ends_in_grip, has_keypose)))
+
+
+def _arrival(path: np.ndarray) -> int:
+    """The frame from which a path (T, 3) stays near its end."""
+    away = np.flatnonzero(np.linalg.norm(path - path[-1], axis=1) > _ARRIVED)
+    return int(away[-1]) + 1 if len(away) else 0
 
 
 def _touchdown(path: np.ndarray) -> int | None:

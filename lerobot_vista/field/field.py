@@ -18,6 +18,7 @@ _SCALE_BIAS = -1  # before the sigmoid: scales start at about half a pixel
 _OPACITY_BIAS = 2  # before the sigmoid: Gaussians start nearly opaque
 _NO_ROTATION = [1, 0, 0, 0]  # wxyz
 _MAX_SHIFT = 0.5  # pixels, so that a centre stays within its own
+_FEATURE_INIT_SCALE = 0.02  # large first errors of the features would undo what the geometry phase has learned
 
 
 class GaussianField(nn.Module):
@@ -34,6 +35,8 @@ class GaussianField(nn.Module):
             nn.Conv2d(2 * width, width, 1), conv(width, width), nn.Conv2d(width, settings.feature_dim, 1)
         )
         self.to_pixel_feature = nn.Conv2d(width // 4, settings.feature_dim, 1, bias=False)
+        for layer in (self.to_cell_feature[-1], self.to_pixel_feature):
+            layer.get_parameter("weight").data *= _FEATURE_INIT_SCALE
         self.to_foreground = zeroed(nn.Conv2d(width // 4, 1, 1)) if settings.finds_background else None
 
     def gaussians(self, views: Views, encoding: Encoding, with_features: bool = True) -> Gaussians:

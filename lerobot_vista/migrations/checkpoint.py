@@ -24,6 +24,7 @@ _CONSTANTS: Content = {
     "prompt_tokens_before_images": 0,
     "finds_background": False,
     "wrist_projection": None,
+    "lowest_height": 0.0,
 }
 _LATER_OPTIONS: Content = {"skip_pauses": False, "restyle": True, "keyposes": False}
 _NOT_IN_A_FIELD: Content = {"action_names": [], "policy_lr": 0.0, "muon": False, "head_only": False}

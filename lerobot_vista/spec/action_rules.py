@@ -65,7 +65,11 @@ def keypose_values(
             "--policy.keyposes."
         )
     wrist = next(iter(cameras.wrist_cameras), "")
-    return {"keyposes": keyposes, "wrist_projection": dataset.projections.get(wrist) if keyposes else None}
+    return {
+        "keyposes": keyposes,
+        "lowest_height": dataset.workspace.box[0][2] if keyposes and dataset.workspace else 0.0,
+        "wrist_projection": dataset.projections.get(wrist) if keyposes else None,
+    }
 
 
 def with_ranges(spec: VLASpec, dataset: DatasetFacts) -> VLASpec:

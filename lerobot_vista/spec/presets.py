@@ -73,7 +73,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "recompute_activations": False,
         "action_queries": 4,
         "head_width": 96,
-        "phase_shares": [0.005, 0.3, 0.095, 0.6],
+        "phase_shares": [0.01, 0.29, 0.1, 0.6],
         "muon": True,
         "codec_lr": 6e-3,
         "field_lr": 2e-3,

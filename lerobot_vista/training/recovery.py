@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..actions import GripperFrameActions
-from ..augment.displace import finger_masks, from_moved_wrist, random_displacements, with_moved_hand
+from ..augment.displace import finger_masks, from_moved_wrist, random_displacements, random_rises, with_moved_hand
 from ..augment.samples import BLANK
 from ..data.trajectories import Trajectories
 from ..geometry import compose, invert
@@ -54,6 +54,7 @@ class Recovery:
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
         """For the frames at `rows` (B,), some of them displaced."""
         moves = random_displacements(self._segments.is_closed[rows])
+        inputs = replace(inputs, rise=random_rises(len(rows)).to(inputs.state.device))
         return self.displaced(inputs, rows, moves * ~self._trajectories.is_gripping[rows, None])
 
     def displaced(self, inputs: Inputs, rows: Tensor, moves: Tensor) -> Lesson:

@@ -17,6 +17,7 @@ from .keypose import Finding, Keypose, KeyposeFinder
 from .settings import VLASettings
 
 _POSITION_SCALE = 5  # per metre, which brings a workspace to about [-1, 1]
+_HEIGHT_UNIT = 0.01  # metres; a height is compressed beyond this
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Inputs:
     patch_points: Tensor | None = None  # (B, T, 4): where each image token is, and how much of it was measured
     instruction_code: Tensor | None = None  # (B, W), from the backbone
     keypose: Keypose | None = None  # the demonstrated one, in training
+    rise: Tensor | None = None  # (B, 1) metres that training adds to the height of the whole scene
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,7 @@ class VLA(nn.Module):
             channels += 6  # two columns of the rotation
             if self.encoding.in_base:
                 channels += 3  # the position
-        return channels
+        return channels + self.settings.keyposes  # the height
 
     def _proprioception(self, inputs: Inputs) -> Tensor:
         pose = inputs.base_from_gripper
@@ -187,6 +189,11 @@ class VLA(nn.Module):
         orientation = pose[:, :3, :2].flatten(1)
         if self.encoding.in_base:
             return torch.cat([inputs.state, _POSITION_SCALE * pose[:, :3, 3], orientation], -1)
+        if self.settings.keyposes:  # tokens are too rough to keep a sponge on the table
+            height = pose[:, 2, 3:] - self.settings.lowest_height
+            if inputs.rise is not None:
+                height = height + inputs.rise
+            return torch.cat([inputs.state, orientation, (height / _HEIGHT_UNIT).asinh() - 1], -1)
         return torch.cat([inputs.state, orientation], -1)
 
 
