@@ -10,6 +10,7 @@ policy:
   token_colors: false
   wrist_dropout: 0
   restyle: false
+  keyposes: false
   skip_pauses: false
   gripper_pose: false
   restage_shift: 0

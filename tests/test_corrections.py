@@ -15,9 +15,12 @@ from piper_helpers import action, leader, until
 
 from lerobot_vista.arms.piper import FEATURE_NAMES, piper_arm
 from lerobot_vista.data import keys
+from lerobot_vista.data.columns import Columns
 from lerobot_vista.data.corrections import corrected_stretches, keep_rig
+from lerobot_vista.data.facts import Robot
 from lerobot_vista.data.joining import join
 from lerobot_vista.data.preparing import prepare_dataset
+from lerobot_vista.data.trajectories import Trajectories
 from lerobot_vista.piper.clutch import Clutch
 
 TOP = keys.image("top")
@@ -123,6 +126,10 @@ def test_corrections_join_the_demonstrations_with_their_own_pictures_and_rig(fol
     places = [dataset[index][keys.base_from_camera("top")][3].item() for index in (0, len(dataset) - 1)]
     assert places == pytest.approx([0.6, 0.7])
     assert before == (contents(folder / "first"), contents(folder / "second"))
+
+    robot = Robot(fps=10, state_names=FEATURE_NAMES, action_names=FEATURE_NAMES)
+    segments = Trajectories(Columns(dataset.meta), robot, skips_pauses=False).segments(torch.zeros(len(dataset), 3))
+    assert segments.is_finished.tolist() == [True] * 2 * FRAMES + [False] * 3
 
 
 @pytest.mark.slow

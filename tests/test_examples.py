@@ -9,6 +9,7 @@ from subprocess import CompletedProcess
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import av
 import pytest
 import torch
 from helpers import LAST, ROOT, command, example, process
@@ -38,7 +39,8 @@ def demo(tmp_path_factory):
 
 def test_the_demo_leaves_a_report_a_video_and_a_picture(demo):
     assert json.loads((demo / "report.json").read_text())["median_depth_error_cm"]["centers_moving"] > 0
-    assert next((demo / "eval/videos").rglob("*.mp4")).stat().st_size > 1000
+    with av.open(demo / "demo.mp4") as video:
+        assert next(video.decode()).to_ndarray(format="rgb24").shape == (480, 640, 3)
     assert (demo / "field.png").stat().st_size > 10_000
     with pytest.raises(SystemExit, match="already holds files"):
         command("lerobot-vista", "demo", f"--output_dir={demo}")

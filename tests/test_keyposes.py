@@ -20,7 +20,7 @@ from lerobot_vista.data.trajectories import Trajectories
 from lerobot_vista.geometry.transforms import rigid
 from lerobot_vista.sim.tabletop import Tabletop
 from lerobot_vista.tokens import PositionalEncoding, Tokens
-from lerobot_vista.tokens.pointer import Pointer
+from lerobot_vista.tokens.pointer import Hint, Pointer
 from lerobot_vista.training.policy_loss import vla_inputs
 from lerobot_vista.training.recovery import Recovery
 from lerobot_vista.vla.keypose import Glimpse
@@ -31,8 +31,8 @@ ARC = np.column_stack([FRAMES / 500, 0 * FRAMES, np.interp(FRAMES, [0, 30, 50, 7
 PROJECTION = torch.tensor([[1.5, 0, 0, 0.06], [0, 2, 0, 0], [0, 0, 1, 0.15]])
 
 
-def cut(targets, openings=None, path=ARC):
-    return segments(targets, targets if openings is None else openings, path, [slice(0, 100)])
+def cut(targets, openings=None, path=ARC, is_correction=False):
+    return segments(targets, targets if openings is None else openings, path, [slice(0, 100)], [is_correction])
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)
@@ -54,7 +54,13 @@ def test_a_push_has_keyposes_where_it_touches_down_and_where_it_ends():
     path = np.column_stack([FRAMES / 300, 0 * FRAMES, np.interp(FRAMES, [0, 40], [0.2, 0.01])])
     found = cut(np.zeros(100), path=path)
     assert found.lasts.unique().tolist() == [39, 99]
-    assert found.has_keypose.all() and not found.ends_in_grip.any()
+    assert found.lasts[37] == 99, "a keypose that is as good as reached gives way to the next"
+    assert found.has_keypose[:95].all() and not found.has_keypose[95:].any() and not found.ends_in_grip.any()
+
+
+def test_where_a_correction_stops_is_neither_a_keypose_nor_the_end_of_the_task():
+    found = cut(np.where(FRAMES <= 30, 70.0, 0), is_correction=True)
+    assert found.is_finished.tolist() == (FRAMES <= 30).tolist()
 
 
 def test_the_pointer_takes_one_of_two_like_things_and_never_the_space_between():
@@ -65,7 +71,7 @@ def test_the_pointer_takes_one_of_two_like_things_and_never_the_space_between():
     tokens = Tokens(torch.ones(2, 20, 3), centers, torch.ones(2, 20))
     others = torch.zeros(2, 4), torch.zeros(2, 5), torch.zeros(2, 2)
     assert torch.cdist(pointer(tokens, *others, None).point, places).amin(1).max() < 0.01
-    torch.testing.assert_close(pointer(tokens, *others, places).point, places, atol=0.01, rtol=0)
+    torch.testing.assert_close(pointer(tokens, *others, Hint(places, torch.ones(2))).point, places, atol=0.01, rtol=0)
 
 
 def picture_of_a_dot(point, side=128):
@@ -106,9 +112,16 @@ def test_fingers_are_what_all_samples_with_one_opening_share():
     images[:, :, 40:, 10:20] = 0.1
     for sample in range(5):
         images[sample, :, 5:15, 12 * sample : 12 * sample + 10] = 0.9
-    masks, is_known = finger_masks(images, torch.tensor([[1.0], [1], [0.95], [1], [-1]]))
+    masks, is_known = finger_masks(images, torch.tensor([[1.0], [1], [0.95], [1], [-1]]), torch.arange(5) == 4)
     assert is_known.tolist() == [True, True, True, True, False]
     assert masks[:4, 0, 40:, 10:20].all() and not masks[:4, 0, :36].any()
+
+
+def test_a_held_thing_is_found_whichever_side_it_is_held_by():
+    images = torch.full((6, 3, 64, 64), 0.6)
+    images[:3, :, 30:50, :20] = images[3:, :, 30:50, 44:] = 0.1
+    masks, is_known = finger_masks(images, torch.zeros(6, 1), torch.ones(6, dtype=torch.bool))
+    assert is_known.all() and masks[:, 0, 40, [10, 54]].tolist() == [[True, False]] * 3 + [[False, True]] * 3
 
 
 def test_the_hand_and_what_it_holds_move_and_the_table_does_not():

@@ -1,45 +1,41 @@
-# Everything on docs/study.md. It takes about six hours of one Zen 5 core; --only chooses tables by title.
+# The study that docs/study.md describes. It takes a day of one core; --only chooses tables by title.
 # lerobot-vista study --config_path=configs/studies/tabletop.yaml
-collect: --episodes=50
+collect: --episodes=50 --world=lab --operator=humanlike
 train: --num_workers=0 --trackio.enable=false
-# Defaults were chosen on the seeds from 5000.
-evaluate: --seed=2000 --eval.n_episodes=50 --eval.batch_size=10 --eval.use_async_envs=false --env.render_every=4
+# Defaults were chosen in room 1, on the seeds from 5000.
+evaluate: >-
+  --env.world=lab --seed=2000 --eval.n_episodes=50 --eval.batch_size=10 --eval.use_async_envs=false --env.render_every=4
 
 fields:
-  # On a CPU without bfloat16 instructions, remove mixed_precision.
-  shared: --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
-  no_depth: >-
-    --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
-    --policy.use_depth=false
-  one_camera: >-
-    --policy.type=vista_field --policy.preset=nano --steps=3000 --batch_size=4 --accelerator.mixed_precision=bf16
-    --policy.scene_cameras=[left]
+  shared: --policy.type=vista_field --policy.preset=nano --steps=2000 --batch_size=4
+  no_depth: --policy.type=vista_field --policy.preset=nano --steps=2000 --batch_size=4 --policy.use_depth=false
+  one_camera: --policy.type=vista_field --policy.preset=nano --steps=2000 --batch_size=4 --policy.scene_cameras=[left]
 
 methods:
   vistavla:
     field: shared
-    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000
+    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=1500
   three_cameras:
-    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000 --policy.scene=images --policy.tower_size=96
-  level_paths: {like: vistavla, train: --policy.raise_paths=false}
-  vistavla_seed_2: {like: vistavla, train: --seed=2}
-  level_paths_seed_2: {like: level_paths, train: --seed=2}
-  paper_form:
-    like: level_paths
     train: >-
-      --policy.token_centers=false --policy.token_language=false --policy.token_colors=false --policy.clutter=false
-      --policy.scene_warp=0 --policy.gripper_pose=false --policy.merge_locality=0 --policy.merge_window=0
-      --policy.relative_actions=false --policy.wrist_dropout=0
-  # Narrower than LeRobot's default, which would finish far fewer steps in the same time.
+      --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=1500 --policy.scene=images
+      --policy.backbone=nano_resnet --policy.tower_size=96
+  paper_form:
+    like: vistavla
+    train: >-
+      --policy.token_centers=false --policy.token_language=false --policy.token_colors=false --policy.restyle=false
+      --policy.gripper_pose=false --policy.merge_locality=0 --policy.merge_window=0 --policy.relative_actions=false
+      --policy.wrist_dropout=0 --policy.skip_pauses=false
+  # With ImageNet weights, and narrower than LeRobot's default, which would finish far fewer steps in the same time.
   act:
     train: >-
-      --policy.type=act --policy.push_to_hub=false --policy.pretrained_backbone_weights=null --policy.chunk_size=8
-      --policy.n_action_steps=4 --policy.dim_model=128 --policy.dim_feedforward=512 --policy.n_heads=4
-      --policy.n_encoder_layers=2 --policy.use_vae=false --policy.optimizer_lr=3e-4 --policy.optimizer_lr_backbone=3e-4
-      --accelerator.mixed_precision=bf16 --batch_size=8 --steps=1000
+      --policy.type=act --policy.push_to_hub=false --policy.chunk_size=8 --policy.n_action_steps=4
+      --policy.dim_model=128 --policy.dim_feedforward=512 --policy.n_heads=4 --policy.n_encoder_layers=2
+      --policy.use_vae=false --policy.optimizer_lr=3e-4 --policy.optimizer_lr_backbone=1e-4 --batch_size=8 --steps=2000
 
-  # The ablations have fewer steps, and level paths, since several of them cannot have others.
-  full: {like: level_paths, train: --steps=750}
+  # The ablations have fewer steps.
+  full: {like: vistavla, train: --steps=750}
+  no_keyposes: {like: full, train: --policy.keyposes=false}
+  with_pauses: {like: full, train: --policy.skip_pauses=false}
   full_seed_2: {like: full, train: --seed=2}
   joint_actions: {like: full, train: --policy.gripper_frame=false}
   joint_actions_seed_2: {like: joint_actions, train: --seed=2}
@@ -69,23 +65,25 @@ methods:
 
 tables:
   - title: Seven tasks
-    methods: [three_cameras, vistavla]
+    methods: &pair [three_cameras, vistavla]
     tasks: [place_sponge, organize_sponge, stack_boxes, stack_bowls, place_plate, throw_trash, wand_and_cup]
-  - {title: Cameras moved, variation: camera, methods: &pair [three_cameras, vistavla], tasks: &sponges [place_sponge, organize_sponge]}
-  - {title: On a riser, variation: height, methods: *pair, tasks: *sponges}
-  - {title: Outside the trained area, variation: position, methods: *pair, tasks: *sponges}
-  - title: Level paths on a riser
-    variation: height
-    methods: [vistavla, level_paths, vistavla_seed_2, level_paths_seed_2]
-    tasks: [organize_sponge]
+  - {title: A side grasp and a wipe, methods: *pair, tasks: [place_bottle, wipe_stain]}
+  - {title: Other light, variation: light, methods: *pair, tasks: &two [place_sponge, place_plate]}
+  - {title: Other tables, variation: table, methods: *pair, tasks: *two}
+  - {title: Clutter, variation: clutter, methods: *pair, tasks: *two}
+  - {title: Poor cameras, variation: sensor, methods: *pair, tasks: *two}
+  - {title: Those four together, variation: "light,table,clutter,sensor", methods: *pair, tasks: *two}
+  - {title: Cameras moved, variation: camera, methods: *pair, tasks: *two}
+  - {title: On a riser, variation: height, methods: *pair, tasks: *two}
+  - {title: Outside the trained area, variation: position, methods: *pair, tasks: *two}
   - title: The paper's form and ACT
-    methods: [level_paths, paper_form, act]
+    methods: [vistavla, paper_form, act]
     tasks: [place_sponge, stack_boxes]
   - title: Ablations
     tasks: [place_sponge]
-    methods: [full, full_seed_2, joint_actions, joint_actions_seed_2, no_centres, paper_merge, farthest, entropy, linear,
-              queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_depth]
+    methods: [full, full_seed_2, no_keyposes, with_pauses, joint_actions, joint_actions_seed_2, no_centres, paper_merge,
+              farthest, entropy, linear, queries_64, queries_256, rgb_1, rgb_2, rgb_3, rgb_3_depth]
   - {title: Less hardware, tasks: [place_sponge], methods: [full, no_depth, one_camera]}
-  - {title: Routes, tasks: &plates [place_sponge, place_plate], methods: [rgb_3, full, early, late, forcing]}
-  - {title: Routes with one scene camera, tasks: *plates, methods: [rgb_2, one_camera, early_1, late_1, forcing_1]}
-  - {title: The gate and training on all tasks, tasks: *plates, methods: [early, early_no_gate, early_all_tasks]}
+  - {title: Routes, tasks: *two, methods: [rgb_3, full, early, late, forcing]}
+  - {title: Routes with one scene camera, tasks: *two, methods: [rgb_2, one_camera, early_1, late_1, forcing_1]}
+  - {title: The gate and training on all tasks, tasks: *two, methods: [early, early_no_gate, early_all_tasks]}

@@ -10,6 +10,7 @@ from ..rig import Rig
 from .arm_column import arm_values
 
 INTERVENTION = "intervention"  # true in the frames that the operator drove, and false in the policy's own
+CORRECTION = "is_correction"  # a label of each joined episode
 RIG_FILE = "rig.json"  # in a recording's folder: the rig that it was recorded with
 
 _STILL = 0.01  # of a value's range: an action that stays as near as this has not moved

@@ -14,14 +14,12 @@ from ..rig import Rig
 from . import keys
 from .attaching import Attachment, differing_features
 from .columns import Columns, as_array
-from .corrections import INTERVENTION, RIG_FILE, corrected_stretches, has_interventions, within_limits
+from .corrections import CORRECTION, INTERVENTION, RIG_FILE, corrected_stretches, has_interventions, within_limits
 from .opening import check_readable
 from .recording import Episode, Recording, VideoClip
 from .remedies import named_episodes
 from .staging import staged
 from .writing import EpisodeWriter
-
-CORRECTION = "is_correction"  # a label of each joined episode
 
 _CONTENTS = "joined.txt"  # says where each episode is from
 _RULES = 1  # raise it when the same recordings would be joined differently

@@ -26,17 +26,20 @@ class Segments:
     lasts: Tensor
     is_closed: Tensor
     ends_in_grip: Tensor  # whether the gripper then opens or closes
+    is_finished: Tensor  # false in the last segment of a correction, which stops before the task does
     has_keypose: Tensor  # false once the work is done: after the last release, or at the end of the last stroke
 
 
-def segments(targets: np.ndarray, openings: np.ndarray, path: np.ndarray, episodes: list[slice]) -> Segments:
+def segments(
+    targets: np.ndarray, openings: np.ndarray, path: np.ndarray, episodes: list[slice], corrections: list[bool]
+) -> Segments:
     """From a gripper's targets and openings (N,), in any unit and of either sign, and its `path` (N, 3) in metres."""
     squeeze = _closing_sign(targets, openings) * targets
     is_closed = np.concatenate([_closed(squeeze[rows], np.ptp(squeeze), squeeze.min()) for rows in episodes])
     firsts, lasts = np.zeros((2, len(targets)), int)
     ends_in_grip = np.zeros(len(targets), bool)
-    has_keypose = np.ones(len(targets), bool)
-    for rows in episodes:
+    is_finished, has_keypose = np.ones((2, len(targets)), bool)
+    for rows, is_correction in zip(episodes, corrections, strict=True):
         cuts = rows.start + 1 + np.flatnonzero(np.diff(is_closed[rows]))
         if is_closed[rows.start] and len(cuts) > 1:  # an arm that rests with its gripper shut opens it on the way
             is_closed[rows.start : cuts[0]] = False
@@ -47,10 +50,11 @@ def segments(targets: np.ndarray, openings: np.ndarray, path: np.ndarray, episod
                 first += _arrival(path[first : first + touchdown + 1])
             firsts[first:stop], lasts[first:stop] = first, stop - 1
             ends_in_grip[first:stop] = stop < rows.stop
+        is_finished[max([rows.start, *cuts]) : rows.stop] = not is_correction
         has_let_go = len(cuts) and not is_closed[cuts[-1]]
         done = cuts[-1] if has_let_go else first + _arrival(path[first : rows.stop])
         has_keypose[done : rows.stop] = False
-    return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, ends_in_grip, has_keypose)))
+    return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, ends_in_grip, is_finished, has_keypose)))
 
 
 def _arrival(path: np.ndarray) -> int:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from . import keys
+from .corrections import CORRECTION
 from .facts import Robot
 from .pauses import gripping, in_spans, without_pauses
 from .segments import Segments, segments
@@ -25,7 +26,10 @@ class Trajectories:
         self.fps = robot.fps
         self._indices = indices[:, 0]
         self._episodes = list(columns.episode_rows().values())
-        self._ends = torch.cat([torch.full((rows.stop - rows.start,), rows.stop) for rows in self._episodes])
+        labels = columns.meta.episodes
+        is_labelled = CORRECTION in labels.column_names
+        self._corrections = [is_labelled and bool(labels[CORRECTION][index]) for index in columns.episode_rows()]
+        self.ends = torch.cat([torch.full((rows.stop - rows.start,), rows.stop) for rows in self._episodes])
 
         followers = [robot.state_names.index(name) for name in robot.action_names]
         is_gripper = np.array(robot.gripper_values)
@@ -43,7 +47,7 @@ class Trajectories:
     def segments(self, path: Tensor) -> Segments:
         """For a robot with one gripper, which is at `path` (N, 3)."""
         targets, openings = self._grippers
-        return segments(targets[:, 0], openings[:, 0], path.numpy(), self._episodes)
+        return segments(targets[:, 0], openings[:, 0], path.numpy(), self._episodes, self._corrections)
 
     def rows_of(self, indices: Tensor, actions: Tensor) -> Tensor | None:
         """Of the frames with these indices (B,) and actions (B, A). None if any is from elsewhere, as a held-out
@@ -56,6 +60,6 @@ class Trajectories:
         """The actions (B, T, A) that come `steps` (B or 1, T) after rows (B,), and which lie past the episode's end."""
         ranks = torch.searchsorted(self._kept_rows, rows)[:, None] + steps
         later = self._kept_rows[ranks.clamp(max=len(self._kept_rows) - 1)]
-        ends = self._ends[rows, None]
+        ends = self.ends[rows, None]
         is_past_end = (later >= ends) | (ranks >= len(self._kept_rows))
         return self.actions[later.minimum(ends - 1)], is_past_end

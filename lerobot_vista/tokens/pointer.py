@@ -27,13 +27,21 @@ _LEAST_EXPONENT = -30  # smaller ones give denormal numbers, on which a CPU is s
 
 
 @dataclass(frozen=True)
+class Hint:
+    """Where a demonstration goes."""
+
+    point: Tensor  # (B, 3)
+    is_known: Tensor  # (B,)
+
+
+@dataclass(frozen=True)
 class Pointing:
     """Points are in the gripper's frame."""
 
     logits: Tensor  # (B, N), of each token
     point: Tensor  # (B, 3): the middle of the likeliest group of tokens
     features: Tensor  # (B, Pointer.channels), of the surroundings of that point and of the gripper
-    loss: Tensor  # (B,), which is zero without a demonstrated point
+    loss: Tensor  # (B,), which is zero without a hint
 
 
 class Pointer(nn.Module):
@@ -56,9 +64,9 @@ class Pointer(nn.Module):
         self.to_keypoint_scores = nn.Linear(WIDTH, _KEYPOINTS_AT_TARGET + _KEYPOINTS_AT_GRIPPER)
 
     def forward(
-        self, tokens: Tokens, instruction: Tensor, context: Tensor, proprio: Tensor, demonstrated: Tensor | None
+        self, tokens: Tokens, instruction: Tensor, context: Tensor, proprio: Tensor, hint: Hint | None
     ) -> Pointing:
-        """For tokens in the gripper's frame. A `demonstrated` point (B, 3) decides between equally likely groups."""
+        """For tokens in the gripper's frame. A `hint` also decides between equally likely groups."""
         centers, log_sizes = tokens.centers, tokens.sizes.log()
         distances = _squared_distances(centers, centers)
         embedded = self._embedded(tokens, distances, instruction, proprio)
@@ -66,11 +74,11 @@ class Pointer(nn.Module):
         logits = (matches + self.to_score(embedded))[..., 0] + log_sizes
 
         belief, loss = logits.detach(), logits.new_zeros(len(logits))
-        if demonstrated is not None:
-            to_demonstrated = _squared_distances(demonstrated[:, None], centers)[:, 0]
+        if hint is not None:
+            to_demonstrated = _squared_distances(hint.point[:, None], centers)[:, 0]
             target = (log_sizes + _log_kernel(to_demonstrated, _TARGET_SPREAD)).softmax(1)
             loss = F.kl_div(logits.log_softmax(1), target, reduction="none").sum(1)
-            belief = belief + _log_kernel(to_demonstrated, _HINT_SPREAD)
+            belief = belief + hint.is_known[:, None] * _log_kernel(to_demonstrated, _HINT_SPREAD)
         weights = _likeliest_group(belief.softmax(1), distances)
         point = weights @ centers
 

@@ -16,7 +16,7 @@ from ..geometry import compose, invert
 from ..geometry.transforms import move_vector, rigid
 from ..spec import VLASpec
 from ..vla import Inputs
-from ..vla.keypose import Keypose
+from ..vla.keypose import DemonstratedKeypose
 
 _RETURN_SECONDS = 0.6
 _TWIST_LEVER = 0.03  # metres: it turns a twist about the gripper's axis into a misalignment
@@ -54,37 +54,38 @@ class Recovery:
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
         """For the frames at `rows` (B,), some of them displaced."""
         moves = random_displacements(self._segments.is_closed[rows])
+        segments = self._segments
+        may_move = segments.is_finished[rows] & segments.has_keypose[rows] & ~self._trajectories.is_gripping[rows]
         inputs = replace(inputs, rise=random_rises(len(rows)).to(inputs.state.device))
-        return self.displaced(inputs, rows, moves * ~self._trajectories.is_gripping[rows, None])
+        return self.displaced(inputs, rows, moves * may_move[:, None])
 
     def displaced(self, inputs: Inputs, rows: Tensor, moves: Tensor) -> Lesson:
         """With each gripper displaced by a translation and a rotation vector (B, 6)."""
         device = inputs.state.device
         displacement = rigid(*moves.split(3, 1))
         start = compose(self._poses[rows], displacement)
-        targets = self._way_back(rows, start, moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs())
+        targets, is_pad = self._way_back(rows, start, moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs())
         move = move_vector(compose(invert(start), self._poses[self._segments.lasts[rows]]))
-        flags = (flag[rows].to(device) for flag in (self._segments.has_keypose, self._segments.ends_in_grip))
-        keypose = Keypose(move.to(device), *flags)
+        flags = (self._segments.has_keypose, self._segments.ends_in_grip, self._segments.is_finished)
+        keypose = DemonstratedKeypose(move.to(device), *(flag[rows].to(device) for flag in flags))
         inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
-        is_pad = torch.zeros(targets.shape[:2], dtype=torch.bool, device=device)
-        return Lesson(replace(inputs, keypose=keypose), targets.to(device), is_pad)
+        return Lesson(replace(inputs, keypose=keypose), targets.to(device), is_pad.to(device))
 
-    def _way_back(self, rows: Tensor, start: Tensor, misalignment: Tensor) -> Tensor:
-        """The network's targets from poses (B, 4, 4). Past an episode's end they hold its last pose, so that the arm
-        learns to stop even where recording ended at once."""
+    def _way_back(self, rows: Tensor, start: Tensor, misalignment: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's targets from poses (B, 4, 4). Past a finished episode's end they hold its last pose, so that
+        the arm learns to stop. Past a correction's they are padding."""
         fps, steps = self._trajectories.fps, torch.arange(self._spec.vla.chunk_size)
-        misalignment = misalignment * self._segments.has_keypose[rows]
         rejoined = self._rejoined(rows, (_BACKING_SLOPE * (misalignment - _TOLERANCE)).clamp(0, _MAX_BACKING))
         aligning_seconds = (misalignment / _ALIGNING_SPEED).clamp(max=_MAX_ALIGNING_SECONDS)
         delays = (fps * aligning_seconds * (self._distances[rejoined] < _NEAR)).long()
-        actions, _ = self._trajectories.chunks(rejoined, (steps - delays[:, None]).clamp(min=0))
+        actions, is_past_end = self._trajectories.chunks(rejoined, (steps - delays[:, None]).clamp(min=0))
 
         offset = move_vector(compose(invert(self._poses[rejoined]), start))
         remaining = (1 - (steps + 1) / (_RETURN_SECONDS * fps)).clamp(min=0)
         offsets = remaining[:, None] * offset[:, None]
         goals = compose(self._space.pose(actions), rigid(*offsets.split(3, -1)))
-        return self._space.encode_poses(start, goals, actions, self._trajectories.states[rows])
+        targets = self._space.encode_poses(start, goals, actions, self._trajectories.states[rows])
+        return targets, is_past_end & ~self._segments.is_finished[self._trajectories.ends[rows] - 1, None]
 
     def _rejoined(self, rows: Tensor, clearances: Tensor) -> Tensor:
         """The latest rows, up to these and in their segments, that are `clearances` (B,) metres from the keypose."""
@@ -104,8 +105,7 @@ class Recovery:
             wrists = images[:, first_wrist:]
             moved = torch.full_like(wrists, BLANK)
             if (projection := self._spec.vla.wrist_projection) is not None:
-                fingers, is_known = finger_masks(wrists[:, 0], inputs.state)
-                is_known &= ~is_closed  # nothing tells what it holds from what lies below
+                fingers, is_known = finger_masks(wrists[:, 0], inputs.state, is_closed)
                 to_keypose = compose(invert(self._poses[rows]), self._poses[self._segments.lasts[rows]])
                 ahead = to_keypose[:, 2, 3].clamp(min=0).to(pose)
                 warped = from_moved_wrist(wrists[:, 0], fingers, pose.new_tensor(projection), displacement, ahead)

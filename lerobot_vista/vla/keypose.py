@@ -4,7 +4,7 @@ The action head is told the keypose, and so has only to learn the way there. The
 that place through the wrist camera refines it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -15,7 +15,7 @@ from ..field.layers import cnn_input, conv
 from ..geometry import transform_points
 from ..tokens import PositionalEncoding, Tokens
 from ..tokens.attention import mlp
-from ..tokens.pointer import Pointer, Pointing
+from ..tokens.pointer import Hint, Pointer, Pointing
 from .settings import Matrix
 
 _WIDTH = 128
@@ -45,6 +45,21 @@ class Keypose:
     @property
     def flags(self) -> Tensor:
         return torch.stack([self.exists, self.grips], 1).float()
+
+
+@dataclass(frozen=True)
+class DemonstratedKeypose(Keypose):
+    is_known: Tensor  # (B,), false where the recording stops before it
+
+    @property
+    def hint(self) -> Hint:
+        return Hint(self.move[:, :3], self.is_known)
+
+    def blended_with(self, found: Keypose) -> Keypose:
+        """For the head in training. Told only the network's poor first guesses, it would learn to ignore them."""
+        shares = torch.rand_like(self.move[:, :1]) * self.is_known[:, None]
+        exists, grips = self.exists.where(self.is_known, found.exists), self.grips.where(self.is_known, found.grips)
+        return Keypose(found.move.lerp(self.move, shares), exists, grips)
 
 
 @dataclass(frozen=True)
@@ -86,17 +101,17 @@ class KeyposeFinder(nn.Module):
         tokens: Tokens | None,
         instruction: Tensor,
         wrist_image: Tensor | None,
-        demonstrated: Keypose | None,
+        demonstrated: DemonstratedKeypose | None,
     ) -> Finding:
         """`state` (B, W) is the language model's last. The tokens are in the gripper's frame."""
         with torch.autocast(state.device.type, enabled=False):  # bfloat16 would round positions by millimetres
             state = F.rms_norm(state.float(), state.shape[-1:])
             context = torch.cat([state, proprio], 1)
-            demonstrated_point = None if demonstrated is None else demonstrated.move[:, :3]
+            hint = None if demonstrated is None else demonstrated.hint
             if self.pointer is None:
-                pointing = self._guessed(state, context, demonstrated_point)
+                pointing = self._guessed(state, context, hint)
             else:
-                pointing = self.pointer(tokens, instruction.float(), context, proprio, demonstrated_point)
+                pointing = self.pointer(tokens, instruction.float(), context, proprio, hint)
             move = self._refined(pointing, proprio, wrist_image)
             flag_logits = self.to_flags(context)
 
@@ -104,14 +119,13 @@ class KeyposeFinder(nn.Module):
             loss = pointing.loss
             if demonstrated is not None:
                 loss = self._loss(pointing.loss, move, flag_logits, demonstrated)
-                # Told only its own poor first guesses, the head would learn to ignore them.
-                told = replace(demonstrated, move=found.move.lerp(demonstrated.move, torch.rand_like(move[:, :1])))
+                told = demonstrated.blended_with(found)
             return Finding(found, self._code(told), None if self.pointer is None else pointing.logits, loss)
 
-    def _guessed(self, state: Tensor, context: Tensor, demonstrated: Tensor | None) -> Pointing:
+    def _guessed(self, state: Tensor, context: Tensor, hint: Hint | None) -> Pointing:
         assert self.to_point is not None
         point = _ROUGH_UNIT * self.to_point(context)
-        errors = torch.zeros_like(point) if demonstrated is None else (point - demonstrated).abs() / _UNITS[0]
+        errors = torch.zeros_like(point) if hint is None else (point - hint.point).abs() / _UNITS[0]
         return Pointing(point[:, :0], point.detach(), state, errors.mean(1))
 
     def _refined(self, pointing: Pointing, proprio: Tensor, wrist_image: Tensor | None) -> Tensor:
@@ -127,12 +141,14 @@ class KeyposeFinder(nn.Module):
         code = torch.cat([self.encoding.radial(translation), (_ROTATION_GAIN * rotation).asinh()], 1)
         return torch.cat([code * keypose.exists[:, None], 2 * keypose.flags - 1], 1)
 
-    def _loss(self, pointing_loss: Tensor, move: Tensor, flag_logits: Tensor, demonstrated: Keypose) -> Tensor:
+    def _loss(
+        self, pointing_loss: Tensor, move: Tensor, flag_logits: Tensor, demonstrated: DemonstratedKeypose
+    ) -> Tensor:
         errors = (move - demonstrated.move).abs() / self.units
         pose_loss = (2 * errors).asinh().mean(1)  # so that a few wrong choices do not outweigh the last millimetres
         flag_loss = F.binary_cross_entropy_with_logits(flag_logits, demonstrated.flags, reduction="none").sum(1)
         place_loss = _POINTER_WEIGHT * pointing_loss + _POSE_WEIGHT * pose_loss
-        return demonstrated.exists * place_loss + _FLAG_WEIGHT * flag_loss
+        return demonstrated.is_known * (demonstrated.exists * place_loss + _FLAG_WEIGHT * flag_loss)
 
 
 class Glimpse(nn.Module):

@@ -13,7 +13,7 @@ from ..tokens.attention import mlp
 from ..tokens.positions import NO_POSITIONS
 from .backbones import make_backbone
 from .head import BridgeHead
-from .keypose import Finding, Keypose, KeyposeFinder
+from .keypose import DemonstratedKeypose, Finding, KeyposeFinder
 from .settings import VLASettings
 
 _POSITION_SCALE = 5  # per metre, which brings a workspace to about [-1, 1]
@@ -44,7 +44,7 @@ class Inputs:
     base_from_gripper: Tensor | None = None  # (B, 4, 4)
     patch_points: Tensor | None = None  # (B, T, 4): where each image token is, and how much of it was measured
     instruction_code: Tensor | None = None  # (B, W), from the backbone
-    keypose: Keypose | None = None  # the demonstrated one, in training
+    keypose: DemonstratedKeypose | None = None  # in training
     rise: Tensor | None = None  # (B, 1) metres that training adds to the height of the whole scene
 
 
