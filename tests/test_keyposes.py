@@ -112,16 +112,9 @@ def test_fingers_are_what_all_samples_with_one_opening_share():
     images[:, :, 40:, 10:20] = 0.1
     for sample in range(5):
         images[sample, :, 5:15, 12 * sample : 12 * sample + 10] = 0.9
-    masks, is_known = finger_masks(images, torch.tensor([[1.0], [1], [0.95], [1], [-1]]), torch.arange(5) == 4)
+    masks, is_known = finger_masks(images, torch.tensor([[1.0], [1], [0.95], [1], [-1]]))
     assert is_known.tolist() == [True, True, True, True, False]
     assert masks[:4, 0, 40:, 10:20].all() and not masks[:4, 0, :36].any()
-
-
-def test_a_held_thing_is_found_whichever_side_it_is_held_by():
-    images = torch.full((6, 3, 64, 64), 0.6)
-    images[:3, :, 30:50, :20] = images[3:, :, 30:50, 44:] = 0.1
-    masks, is_known = finger_masks(images, torch.zeros(6, 1), torch.ones(6, dtype=torch.bool))
-    assert is_known.all() and masks[:, 0, 40, [10, 54]].tolist() == [[True, False]] * 3 + [[False, True]] * 3
 
 
 def test_the_hand_and_what_it_holds_move_and_the_table_does_not():

@@ -14,7 +14,7 @@ from ..geometry import compose, invert, transform_points
 from ..tokens import Tokens
 
 _SHARE_OPEN = 0.7  # of the samples
-_SHARE_CLOSED = 0.6
+_SHARE_CLOSED = 0.45
 _SPREADS = (0.015, 0.015, 0.015, 0.05, 0.05, 0.25)  # metres along the gripper's axes, then radians about them
 _CLOSED_TWIST = 0.3  # of the spread about the gripper's own axis
 _SCALES = (0.3, 2.2)  # of those spreads
@@ -66,21 +66,16 @@ def with_moved_hand(scene: Tokens, base_from_gripper: Tensor, displacement: Tens
     return replace(scene, centers=scene.centers.lerp(moved, is_hand.maximum(is_held)[..., None]))
 
 
-def finger_masks(images: Tensor, openings: Tensor, is_closed: Tensor) -> tuple[Tensor, Tensor]:
-    """Where wrist images (B, 3, H, W) show the fingers and what they hold (B, 1, H, W), and whether that is known (B,).
+def finger_masks(images: Tensor, openings: Tensor) -> tuple[Tensor, Tensor]:
+    """Where wrist images (B, 3, H, W) show the fingers (B, 1, H, W), and whether that is known (B,).
 
-    Fingers are what stands out at the same pixels in all the samples with the same `openings` (B, S). A thing
-    can be held in several ways, so a closed gripper is compared only with the samples that look most like it.
+    Fingers are what stands out at the same pixels in all the samples with the same `openings` (B, S).
     """
     usual_color = images[..., ::_MEDIAN_STRIDE, ::_MEDIAN_STRIDE].transpose(0, 1).flatten(1).median(1).values
     stands_out = ((images - usual_color[:, None, None]).abs().amax(1, keepdim=True) > _UNLIKE).float()
     is_witness = ((openings[:, None] - openings).abs().amax(-1) < _SAME_OPENING).float()
-    outlines = stands_out.flatten(1)
-    overlaps = (F.normalize(outlines) @ F.normalize(outlines).T) * is_witness
-    is_among_likest = overlaps.argsort(1, descending=True).argsort(1) < _LEAST_WITNESSES
-    is_witness = is_witness * (is_among_likest | ~is_closed[:, None])
     witnesses = is_witness.sum(1, keepdim=True)
-    agreement = (is_witness @ outlines / witnesses).view_as(stands_out)
+    agreement = (is_witness @ stands_out.flatten(1) / witnesses).view_as(stands_out)
     masks = F.avg_pool2d(stands_out * (agreement > _AGREEMENT), _MASK_SIDE, 1, _MASK_SIDE // 2, count_include_pad=False)
     return masks > _MASK_THRESHOLD, witnesses[:, 0] >= _LEAST_WITNESSES
 

@@ -105,7 +105,8 @@ class Recovery:
             wrists = images[:, first_wrist:]
             moved = torch.full_like(wrists, BLANK)
             if (projection := self._spec.vla.wrist_projection) is not None:
-                fingers, is_known = finger_masks(wrists[:, 0], inputs.state, is_closed)
+                fingers, is_known = finger_masks(wrists[:, 0], inputs.state)
+                is_known &= ~is_closed  # nothing tells what it holds from what lies below
                 to_keypose = compose(invert(self._poses[rows]), self._poses[self._segments.lasts[rows]])
                 ahead = to_keypose[:, 2, 3].clamp(min=0).to(pose)
                 warped = from_moved_wrist(wrists[:, 0], fingers, pose.new_tensor(projection), displacement, ahead)

@@ -172,7 +172,7 @@ class Glimpse(nn.Module):
         )
         axis = torch.linspace(-_GLIMPSE_SIDE / 2, _GLIMPSE_SIDE / 2, _GLIMPSE_PIXELS)
         self.register_buffer("square", F.pad(torch.cartesian_prod(axis, axis), (0, 1)), persistent=False)
-        self.register_buffer("projection", projection and torch.tensor(projection), persistent=False)
+        self.register_buffer("projection", None if projection is None else torch.tensor(projection), persistent=False)
 
     def forward(self, image: Tensor | None, point: Tensor) -> Tensor:
         """Images (B, 3, H, W) and points (B, 3) to features (B, C)."""

@@ -24,11 +24,12 @@ class NanoResNet(Nano):
         super().__init__(image_size, pretrained)
         name = sources.RESNET18.repo_id.removeprefix("timm/")
         weights = {"file": str(sources.RESNET18.download(SAFETENSORS_SINGLE_FILE))} if pretrained else None
-        self.resnet: Any = timm.create_model(
+        resnet: Any = timm.create_model(
             name, pretrained, pretrained_cfg_overlay=weights, features_only=True, out_indices=[_STAGE]
         )
-        freeze(self.resnet)  # its batch statistics too
-        (channels,) = self.resnet.feature_info.channels()
+        freeze(resnet)  # its batch statistics too
+        (channels,) = resnet.feature_info.channels()
+        self.resnet = resnet
         width = self.language.config.hidden_size
         self.from_resnet = nn.Sequential(nn.GroupNorm(1, channels), conv(channels, width, stride=2))
 
