@@ -13,7 +13,7 @@ from lerobot_vista.actions import GripperFrameActions, Range
 from lerobot_vista.actions.fence import Fence
 from lerobot_vista.arms.find import BUILT_IN
 from lerobot_vista.arms.piper import FEATURE_NAMES, LOWER_LIMITS, UPPER_LIMITS, piper_arm
-from lerobot_vista.geometry.transforms import rigid, rotation_vector
+from lerobot_vista.geometry.transforms import rigid, rotation_vector, transform_points
 from lerobot_vista.sim.tabletop import Tabletop
 from lerobot_vista.sim.world import HOME
 
@@ -85,7 +85,8 @@ def test_five_joints_give_up_a_rotation_that_they_cannot_make_and_keep_the_posit
     arm, names, moves, states = working("so101", "percent", [0, -30, 40, 0, 0])
     wanted = torch.randn(50, 8, 7) * torch.tensor([0.2] * 3 + [0.4] * 3 + [0])
     reached = arm.base_from_gripper(moves.decode(wanted, states), names)[..., :3, 3]
-    assert (reached - moves.path(wanted, arm.base_from_gripper(states, names))).norm(dim=-1).max() < 0.001
+    goals = transform_points(arm.base_from_gripper(states, names), moves._expanded(wanted)[..., :3])
+    assert (reached - goals).norm(dim=-1).max() < 0.001
 
 
 def test_a_cheap_arm_that_reads_past_a_limit_is_neither_jerked_back_nor_driven_on():

@@ -8,10 +8,13 @@ import pytest
 import timm
 import torch
 import torch.nn.functional as F
+from lerobot.datasets import LeRobotDataset
+from lerobot.policies import make_policy, make_pre_post_processors
 from scipy.spatial.transform import Rotation
 from simulated_cuda import simulated_cuda
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from lerobot_vista import VistaVLAConfig
 from lerobot_vista.fusion.routes import regrid
 from lerobot_vista.geometry.resample import average_pool
 from lerobot_vista.geometry.transforms import rigid
@@ -107,6 +110,16 @@ def test_a_policy_learns_on_cuda_and_its_plan_can_be_captured(cuda, options):
     work.policy.eval()
     assert work.plan().isfinite().all()
     assert cuda.captures == 1
+
+
+@pytest.mark.slow
+def test_displaced_samples_of_a_dataset_mix_no_devices(dataset, cuda):
+    frames = LeRobotDataset("test/sponge", dataset, delta_timestamps={"action": [step / 10 for step in range(8)]})
+    config = VistaVLAConfig(preset="nano", pretrained_backbones=False, scene_size=16, merge_target=10, device="cuda")
+    policy = make_policy(config, frames.meta).train()
+    preprocess, _ = make_pre_post_processors(config)
+    loss, logs = policy(preprocess(torch.utils.data.default_collate([frames[row] for row in range(4)])))
+    assert loss.is_cuda and logs["keypose"] > 0
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def test_a_spec_is_frozen_and_survives_json(spec):
 @given(specs())
 def test_a_spec_is_complete(spec):
     undecided = {name for name, value in spec.values().items() if value is None}
-    assert undecided <= {"novel_camera", "state_unit", "forcing_layer"}
+    assert undecided <= {"novel_camera", "state_unit", "forcing_layer", "wrist_projection"}
     assert len(spec.actions.state_range.low) == spec.action_space.input_dim
 
 

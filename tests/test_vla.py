@@ -66,7 +66,7 @@ def test_prismatic_reads_its_images_after_the_first_token_of_the_prompt():
 
 
 def test_wrist_images_are_blanked_in_training_only():
-    work, blanked = preset_workload("nano", "cpu", scene_size=16, merge_target=10), []
+    work, blanked = preset_workload("nano", "cpu", scene_size=16, merge_target=10, wrist_dropout=0.25), []
     policy, batch = work.policy, work.training_batch(4)
     with policy.vla.backbone.vision.register_forward_pre_hook(lambda _, x: blanked.extend(~x[0].flatten(1).any(1))):
         for training in [True] * 25 + [False] * 5:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..geometry import compose, invert, transform_points
+from ..geometry.resample import average_pool
 from ..tokens import Tokens
 
 _SHARE_OPEN = 0.7  # of the samples
@@ -94,14 +95,15 @@ def from_moved_wrist(
     pixels = F.pad(F.affine_grid(identity, list(images.shape), align_corners=False), (0, 1), value=1)
     sources = pixels @ old_from_new.mT[:, None]
     grid = sources[..., :2] / sources[..., 2:].clamp(min=_MIN_DEPTH)
-    moved = F.grid_sample(_painted_over(images, fingers), grid, padding_mode="border", align_corners=False)
+    edge = 1 - 1 / min(images.shape[-2:])  # what comes into view repeats the border
+    moved = F.grid_sample(_painted_over(images, fingers), grid.clamp(-edge, edge), align_corners=False)
     return images.where(fingers, moved).clamp(0, 1)
 
 
 def _painted_over(images: Tensor, mask: Tensor) -> Tensor:
     """With the colours around the mask in place of those within it."""
     seen = (~mask).float()
-    cells = F.interpolate(torch.cat([images * seen, seen], 1), _FILL_CELLS, mode="bilinear", antialias=True)
+    cells = average_pool(torch.cat([images * seen, seen], 1), (_FILL_CELLS, _FILL_CELLS))
     sums, shares = F.avg_pool2d(cells, _MASK_SIDE, 1, _MASK_SIDE // 2).split([3, 1], 1)
     surroundings = F.interpolate(sums / shares.clamp(min=1e-3), images.shape[-2:], mode="bilinear")
     return surroundings.where(mask, images)

@@ -38,7 +38,6 @@ class Hint:
 class Pointing:
     """Points are in the gripper's frame."""
 
-    logits: Tensor  # (B, N), of each token
     point: Tensor  # (B, 3): the middle of the likeliest group of tokens
     features: Tensor  # (B, Pointer.channels), of the surroundings of that point and of the gripper
     loss: Tensor  # (B,), which is zero without a hint
@@ -87,7 +86,7 @@ class Pointer(nn.Module):
         attention = (2 * self.to_keypoint_scores(embedded).mT + log_sizes[:, None] + nearness).softmax(-1)
         keypoints = (attention @ centers - anchors) / _KEYPOINT_UNIT
         looks = F.rms_norm(torch.cat([weights, attention[:, -1:]], 1) @ embedded, (WIDTH,))
-        return Pointing(logits, point[:, 0], torch.cat([keypoints.flatten(1), looks.flatten(1)], 1), loss)
+        return Pointing(point[:, 0], torch.cat([keypoints.flatten(1), looks.flatten(1)], 1), loss)
 
     def _embedded(self, tokens: Tokens, distances: Tensor, instruction: Tensor, proprio: Tensor) -> Tensor:
         """(B, N, WIDTH). A neighbourhood tells a sponge on a plate from one beside it, and a bowl's left from its

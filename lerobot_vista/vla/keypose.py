@@ -66,7 +66,6 @@ class DemonstratedKeypose(Keypose):
 class Finding:
     keypose: Keypose
     code: Tensor  # (B, KeyposeFinder.channels), for the action head
-    token_logits: Tensor | None  # (B, N)
     loss: Tensor  # (B,), which is zero without a demonstrated keypose
 
 
@@ -120,13 +119,13 @@ class KeyposeFinder(nn.Module):
             if demonstrated is not None:
                 loss = self._loss(pointing.loss, move, flag_logits, demonstrated)
                 told = demonstrated.blended_with(found)
-            return Finding(found, self._code(told), None if self.pointer is None else pointing.logits, loss)
+            return Finding(found, self._code(told), loss)
 
     def _guessed(self, state: Tensor, context: Tensor, hint: Hint | None) -> Pointing:
         assert self.to_point is not None
         point = _ROUGH_UNIT * self.to_point(context)
         errors = torch.zeros_like(point) if hint is None else (point - hint.point).abs() / _UNITS[0]
-        return Pointing(point[:, :0], point.detach(), state, errors.mean(1))
+        return Pointing(point.detach(), state, errors.mean(1))
 
     def _refined(self, pointing: Pointing, proprio: Tensor, wrist_image: Tensor | None) -> Tensor:
         """The move (B, 6) to the keypose."""

@@ -95,6 +95,13 @@ class VLA(nn.Module):
             proprio = torch.cat([proprio, finding.code], 1)
         return Outputs(self.head(self._before_head(states, inputs), context_mask, proprio), states, patches, finding)
 
+    def keypose_positions(self, inputs: Inputs) -> Tensor:
+        """(N, 3) in the base frame, for the samples whose work is not done."""
+        finding = self.outputs(inputs).finding
+        assert finding is not None and inputs.base_from_gripper is not None
+        points = transform_points(inputs.base_from_gripper, finding.keypose.move[:, None, :3])
+        return points[finding.keypose.exists, 0]
+
     def image_span(self, images: int) -> slice:
         """Where the tokens of that many images lie in the sequence."""
         start = self.settings.prompt_tokens_before_images

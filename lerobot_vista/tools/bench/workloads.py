@@ -28,6 +28,7 @@ _ARM = BUILT_IN["piper"]()  # a plan's time includes inverse kinematics, so the 
 _STATE_NAMES = (*_ARM.joint_names, "gripper.pos")
 _STATE_DIM = len(_STATE_NAMES)
 _WORKSPACE = ((0.1, -0.3, 0.012), (0.5, 0.3, 0.3))
+_WRIST_PROJECTION = ((1.5, 0.0, 0.0, 0.0), (0.0, 2.0, 0.0, 0.1), (0.0, 0.0, 1.0, 0.15))
 _BOUNDS = {"mean": 0.0, "std": 1.0, "q01": -1.0, "q99": 1.0}
 
 
@@ -118,6 +119,8 @@ def made_up_dataset(cameras: list[str]) -> DatasetFacts:
     return DatasetFacts(
         image_sizes=dict.fromkeys(cameras, (HEIGHT, WIDTH)),
         calibrated_cameras=frozenset(cameras),
+        projections={"wrist": _WRIST_PROJECTION},
+        has_frames=True,
         robot=robot,
         has_gripper_pose=True,
         arm=_ARM.as_entry(),

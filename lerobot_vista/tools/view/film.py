@@ -10,7 +10,7 @@ import torch
 from lerobot.policies.utils import prepare_observation_for_inference
 from torch import Tensor
 
-from ...geometry import Cameras, transform_points
+from ...geometry import Cameras
 from ...geometry.cameras import centered_intrinsics
 from ...policies.modeling_vista import VistaVLAPolicy
 from ...sim.cameras import focal_length
@@ -24,6 +24,7 @@ _CLOSING_SECONDS = 0.6  # after success
 
 _BACKDROP = (225, 228, 232)
 _MARK = (230, 0, 160)
+_RING_RADIUS = 9  # pixels
 _TOKEN_RADIUS = 4.0  # pixels, for a size of 1
 _LEAST_SIZE = 0.15  # of a token that is drawn; smaller ones are the table
 
@@ -57,11 +58,10 @@ def _tokens_panel(policy: VistaVLAPolicy, batch: dict[str, Any], table: Tabletop
     panel = np.full((*PANEL, 3), _BACKDROP, np.uint8)
     _draw_tokens(panel, Tokens.of_rows(tokens.rows()[0].cpu()), camera)
 
-    inputs = replace(policy.network_inputs(batch)[1], scene=tokens)
-    finding = policy.vla.outputs(inputs).finding
-    if finding is not None and finding.keypose.exists.item() and inputs.base_from_gripper is not None:
-        point = transform_points(inputs.base_from_gripper, finding.keypose.move[:, None, :3])[0].cpu()
-        cv2.circle(panel, _pixels(camera, point)[0], 9, _MARK, 2, cv2.LINE_AA)
+    if policy.vla.finder is not None:
+        inputs = replace(policy.network_inputs(batch)[1], scene=tokens)
+        for pixel in _pixels(camera, policy.vla.keypose_positions(inputs).cpu()):
+            cv2.circle(panel, pixel, _RING_RADIUS, _MARK, 2, cv2.LINE_AA)
     return _labelled(panel, "tokens, and the next keypose")
 
 

@@ -16,10 +16,13 @@ from ...policies.base import VistaPolicy
 from ...policies.modeling_vista import VistaVLAPolicy
 from ...tokens import QueryDecoder
 from ...training.phases import Phase
+from ...vla import Inputs
 from ...vla.scene import scene_tokens
 
 _PATH_COLOR = (0, 220, 90)
 _PATH_RADIUS = 0.002  # metres
+_KEYPOSE_COLOR = (230, 0, 160)
+_KEYPOSE_RADIUS = 0.008  # metres
 
 
 @torch.no_grad()
@@ -59,6 +62,7 @@ def log_frame(recording: rr.RecordingStream, policy: VistaPolicy, batch: dict[st
             rr.Points3D(centers, colors=_bytes(colors), radii=0.003 * tokens.sizes[0].numpy(force=True) ** (1 / 3)),
         )
         inputs = replace(policy.network_inputs(batch)[1], scene=tokens)
+        _log_keypose(recording, policy, inputs)
         attention = policy.vla.decoder.attention(*policy.vla.decoder_inputs(inputs))[0].mean(0)
         share = (attention / attention.max()).numpy(force=True)
         recording.log(
@@ -66,6 +70,12 @@ def log_frame(recording: rr.RecordingStream, policy: VistaPolicy, batch: dict[st
             rr.Points3D(centers, colors=colormaps["inferno"](share, bytes=True), radii=0.015 * share**0.5),
         )
     return gaussians
+
+
+def _log_keypose(recording: rr.RecordingStream, policy: VistaVLAPolicy, inputs: Inputs) -> None:
+    if policy.vla.finder is not None:
+        point = policy.vla.keypose_positions(inputs).numpy(force=True)
+        recording.log("world/keypose", rr.Points3D(point, colors=_KEYPOSE_COLOR, radii=_KEYPOSE_RADIUS))
 
 
 def _log_plan(recording: rr.RecordingStream, policy: VistaVLAPolicy, batch: dict[str, Any]) -> None:
