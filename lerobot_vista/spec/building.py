@@ -24,7 +24,7 @@ def make_vla(spec: VLASpec) -> VLA:
         scene_dim=scene_dim if route.has_geometry else 0,
         scene_encoding=scene_encoding,
         reads_depth=route.scene == "depth",
-        pointed_dim=scene_dim if spec.uses_field and route.acts_on_geometry and spec.vla.token_centers else 0,
+        pointed_dim=scene_dim if spec.uses_field and route.geometry_as_tokens and spec.vla.token_centers else 0,
         wrist_image=spec.first_wrist_image,
     )
     if route.fusion == "tokens":

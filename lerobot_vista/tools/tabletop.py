@@ -97,7 +97,7 @@ def success_with_swapped_tokens(checkpoint: Path, episodes: int, world: str) -> 
         return replace(inputs, scene=Tokens.of_rows(inputs.scene.rows().roll(1, 0)))
 
     policy.vla.register_forward_pre_hook(swap)
-    config = TabletopEnvConfig(world=world, render_every=policy.spec.n_action_steps)
+    config = TabletopEnvConfig(world=world)
     n_envs = max(_MIN_ENVS, min(episodes, _MAX_ENVS))
     with closing(make_task_env(config, n_envs=n_envs)) as env:
         processors = (*make_env_pre_post_processors(config, policy.config), preprocessor, postprocessor)
