@@ -5,5 +5,5 @@ policy:
   preset: nano
   phase_shares: [0, 0, 0, 1]
 batch_size: 16
-steps: 2000
+steps: 1500
 num_workers: 0

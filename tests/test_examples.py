@@ -15,6 +15,7 @@ import torch
 from helpers import LAST, ROOT, command, example, process
 
 from lerobot_vista.runtime import inference_copy
+from lerobot_vista.sim.tabletop import Tabletop
 from lerobot_vista.tokens import QueryDecoder
 from lerobot_vista.vla.scene import scene_tokens
 
@@ -26,6 +27,13 @@ def in_this_process(words, **_):
     program, *flags = words
     command(Path(program).name, *flags)
     return CompletedProcess(words, returncode=0)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_episodes():
+    """An untrained policy would use up the whole time limit."""
+    with patch.object(Tabletop, "max_ticks", 8):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ def shrunk(rig: Rig) -> Rig:
 
 
 def train(recording: Path, rig_file: Path, output: Path) -> Path:
-    """As the demo does."""
+    """The field, and then the policy."""
     common = ["--dataset.repo_id=local/plain", f"--dataset.root={recording}", f"--policy.rig={rig_file}"]
     common += ["--policy.preset=nano", "--num_workers=0", "--trackio.enable=false"]
     stages = {

@@ -2,7 +2,7 @@
 
     python examples/setup/on_the_arm.py CHECKPOINT NEW_FOLDER
 
-CHECKPOINT is the demo's. The commands run in this process, because each simulated table lives in one.
+CHECKPOINT is from `demo --world=plain`. The commands run in this process, because each simulated table lives in one.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""The demo policy's success before a bump of both fixed cameras by 5 cm and 10 degrees, after it, and after a repair.
+"""A `plain` policy's success before a bump of both fixed cameras by 5 cm and 10 degrees, after it, and after a repair.
 
     python examples/setup/success.py CHECKPOINT EPISODES
 

@@ -80,12 +80,13 @@ def depth_errors(policy: VistaPolicy, frames: list[Views], dataset: LeRobotDatas
 
 
 def _mean_depth(dataset: LeRobotDataset, cameras: list[str]) -> Tensor:
-    """(C, H, W) millimetres."""
+    """(C, H, W) millimetres, over the frames in which a pixel was measured."""
     depths = []
     for index in range(0, len(dataset), _FRAME_STRIDE):
         frame = dataset[index]
         depths.append(torch.cat([frame[keys.depth(camera)] for camera in cameras]))
-    return torch.stack(depths).mean(0)
+    stacked = torch.stack(depths)
+    return stacked.sum(0) / (stacked > 0).sum(0).clamp(min=1)
 
 
 def success_with_swapped_tokens(checkpoint: Path, episodes: int, world: str) -> float:

@@ -53,8 +53,8 @@ class Recovery:
 
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
         """For the frames at `rows` (B,), some of them displaced."""
-        moves = random_displacements(self._segments.is_closed[rows])
         segments = self._segments
+        moves = random_displacements(segments.is_closed[rows])
         may_move = segments.is_finished[rows] & segments.has_keypose[rows] & ~self._trajectories.is_gripping[rows]
         inputs = replace(inputs, rise=random_rises(len(rows)).to(inputs.state.device))
         return self.displaced(inputs, rows, moves * may_move[:, None])
@@ -64,8 +64,10 @@ class Recovery:
         device = inputs.state.device
         displacement = rigid(*moves.split(3, 1))
         start = compose(self._poses[rows], displacement)
-        targets, is_pad = self._way_back(rows, start, moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs())
-        move = move_vector(compose(invert(start), self._poses[self._segments.lasts[rows]]))
+        misalignment = moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs()
+        targets, is_pad = self._way_back(rows, start, misalignment)
+
+        move = self._to_keypose(rows, start)
         flags = (self._segments.has_keypose, self._segments.ends_in_grip, self._segments.is_finished)
         keypose = DemonstratedKeypose(move.to(device), *(flag[rows].to(device) for flag in flags))
         inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
@@ -98,18 +100,26 @@ class Recovery:
         """Fixed cameras' images, where a policy reads any, stay as they are."""
         pose, scene, images = inputs.base_from_gripper, inputs.scene, inputs.images
         assert pose is not None
-        is_closed = self._segments.is_closed[rows].to(pose.device)
         if scene is not None and self._spec.uses_field:
-            scene = with_moved_hand(scene, pose, displacement, is_closed)
+            scene = with_moved_hand(scene, pose, displacement, self._segments.is_closed[rows].to(pose.device))
         if images is not None and (first_wrist := self._spec.first_wrist_image) is not None:
-            wrists = images[:, first_wrist:]
-            moved = torch.full_like(wrists, BLANK)
-            if (projection := self._spec.vla.wrist_projection) is not None:
-                fingers, is_known = finger_masks(wrists[:, 0], inputs.state)
-                is_known &= ~is_closed  # nothing tells what it holds from what lies below
-                to_keypose = compose(invert(self._poses[rows]), self._poses[self._segments.lasts[rows]])
-                ahead = to_keypose[:, 2, 3].clamp(min=0).to(pose)
-                warped = from_moved_wrist(wrists[:, 0], fingers, pose.new_tensor(projection), displacement, ahead)
-                moved[is_known, 0] = warped[is_known]
-            images = torch.cat([images[:, :first_wrist], moved.where(is_moved.view(-1, 1, 1, 1, 1), wrists)], 1)
+            fixed, wrists = images.tensor_split([first_wrist], 1)
+            moved = self._moved_wrists(wrists, inputs.state, rows, displacement)
+            images = torch.cat([fixed, moved.where(is_moved.view(-1, 1, 1, 1, 1), wrists)], 1)
         return replace(inputs, base_from_gripper=compose(pose, displacement), scene=scene, images=images)
+
+    def _moved_wrists(self, wrists: Tensor, openings: Tensor, rows: Tensor, displacement: Tensor) -> Tensor:
+        """Images (B, I, 3, H, W) after the displacement, or blank where that cannot be known."""
+        moved = torch.full_like(wrists, BLANK)
+        if self._spec.vla.wrist_projection is None:
+            return moved
+        projection = displacement.new_tensor(self._spec.vla.wrist_projection)
+        fingers, is_known = finger_masks(wrists[:, 0], openings)
+        is_known &= ~self._segments.is_closed[rows].to(is_known)  # nothing tells what it holds from what lies below
+        ahead = self._to_keypose(rows, self._poses[rows])[:, 2].clamp(min=0).to(displacement)
+        moved[is_known, 0] = from_moved_wrist(wrists[:, 0], fingers, projection, displacement, ahead)[is_known]
+        return moved
+
+    def _to_keypose(self, rows: Tensor, start: Tensor) -> Tensor:
+        """The moves (B, 6) from poses (B, 4, 4)."""
+        return move_vector(compose(invert(start), self._poses[self._segments.lasts[rows]]))
