@@ -142,8 +142,6 @@ def simulated_cuda(tf32=False):
     with ExitStack() as stack:
         for name, answer in answers.items():
             stack.enter_context(patch.object(torch.cuda, name, lambda *_, answer=answer, **__: answer))
-        with torch.device("cpu"):  # PyTorch lists its constructors once, and must not find the patched one
-            torch.empty(0)
         stack.enter_context(patch.object(torch, "tensor", _tensor_through_host))
         stack.enter_context(patch.object(torch.__future__, "get_overwrite_module_params_on_conversion", lambda: True))
         stack.enter_context(torch.backends.cudnn.flags(enabled=False))

@@ -157,7 +157,9 @@ def test_another_arm_starts_three_layers_afresh_on_its_own_statistics(checkpoint
     data = remade(dataset, tmp_path / "data", names=["a", "b", "c", "d", "gripper"], edit=shrink)
     tuned = tune(checkpoint, data, tmp_path)
     before, after = weights(checkpoint), weights(tuned)
-    resized = {name.rsplit(".", 1)[0] for name in before if before[name].shape != after[name].shape}
+    dropped = before.keys() - after.keys()  # without kinematics there are no keyposes
+    assert dropped and dropped == {name for name in before if name.startswith("vla.finder.")}
+    resized = {name.rsplit(".", 1)[0] for name in after if before[name].shape != after[name].shape}
     assert resized == {"vla.decoder.embed.0.0", "vla.head.embed_proprio.0", "vla.head.to_action.1"}
     assert "Starting afresh" in capfd.readouterr().err
     assert max(map(abs, saved_spec(tuned).actions.state_range.high)) < 2

@@ -132,7 +132,7 @@ def test_a_plan_neither_reads_from_its_device_nor_copies_to_it(preset, monkeypat
     scene_size, tower_size = spec.field.scene_size, spec.vla.tower_size
     with torch.device("meta"):
         field = GaussianField(spec.field, pretrained=False)
-        vla = make_vla(spec)
+        vla = make_vla(spec).to("meta")  # after some other tests, `torch.tensor` ignores the default device
         views = Views.of(torch.empty(1, 2, 3, scene_size, scene_size), torch.empty(1, 2, 3, 3), torch.empty(1, 2, 4, 4))
         inputs = Inputs(
             prompt=torch.empty(1, 64, vla.width),

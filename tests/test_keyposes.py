@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from helpers import train, weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lerobot.datasets import LeRobotDataset
 from lerobot.policies import make_policy, make_pre_post_processors
+from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
 
 from lerobot_vista import VistaVLAConfig
@@ -24,6 +26,7 @@ from lerobot_vista.tokens.pointer import Hint, Pointer
 from lerobot_vista.training.policy_loss import vla_inputs
 from lerobot_vista.training.recovery import Recovery
 from lerobot_vista.vla.keypose import Glimpse
+from lerobot_vista.weights import sources
 
 FRAMES = np.arange(100)
 ARC = np.column_stack([FRAMES / 500, 0 * FRAMES, np.interp(FRAMES, [0, 30, 50, 70, 99], [0.2, 0, 0.1, 0, 0.1])])
@@ -197,3 +200,13 @@ def test_a_policy_without_a_calibrated_wrist_sees_a_blank_in_place_of_a_wrong_im
     uncalibrated = replace(spec, vla=replace(spec.vla, wrist_projection=None))
     moved = Recovery(uncalibrated, trajectories).displaced(inputs, torch.tensor([3]), torch.full((1, 6), 0.01))
     assert (moved.inputs.images[:, -1] == 0.5).all() and inputs.images[:, -1].std() > 0.05
+
+
+@pytest.mark.slow
+def test_the_pretrained_baseline_trains_with_keyposes_and_keeps_its_resnet_frozen(dataset, tmp_path):
+    flags = ["--policy.type=vistavla", "--policy.preset=nano", "--policy.scene=images", "--policy.backbone=nano_resnet"]
+    saved = weights(train(dataset, tmp_path / "run", *flags, "--steps=2"))
+    assert "vla.finder.to_point.0.weight" in saved
+    published = load_file(sources.RESNET18.download("model.safetensors"))
+    for name in ("conv1.weight", "layer2.1.bn2.running_mean"):
+        assert torch.equal(saved[f"vla.backbone.resnet.{name}"], published[name])
