@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import QUICK, command, saved_spec, settings
+from helpers import LAST, QUICK, command, saved_spec, settings, weights
 from lerobot.datasets import LeRobotDataset
 from lerobot.datasets.dataset_tools import modify_tasks
 from released import acting
@@ -68,3 +68,11 @@ def test_it_is_tuned_further_on_new_instructions_and_saved_whole(folder, tmp_pat
 
     with chdir(folder):
         assert_saved_as_trained(run_training, tmp_path / "run", acting.observations()[0], tasks)
+
+
+@pytest.mark.slow
+def test_it_gains_keyposes_when_fine_tuning_asks_for_them(folder, tmp_path):
+    data = [f"--dataset.repo_id={acting.REPO_ID}", f"--dataset.root={folder / 'dataset'}"]
+    flags = ["--policy.keyposes=true", "--steps=2", f"--output_dir={tmp_path / 'run'}", *QUICK]
+    command("lerobot-train", f"--policy.path={folder / 'policy'}", *data, *flags)
+    assert any(name.startswith("vla.finder.pointer.") for name in weights(tmp_path / "run" / LAST))
