@@ -7,12 +7,11 @@ import torch
 from ..fusion.settings import RouteSettings
 from ..tokens import Tokens
 from ..vla import Inputs
-from ..vla.scene import COLOR_CHANNELS, COLOR_SCALE, GREY
+from ..vla.scene import GREY, colors_of, with_colors
 from .light import light_gains
 from .restyle import restyled_apart
 from .settings import AugmentSettings
 
-BLANK = 0.5  # grey
 _CALIBRATION_ERROR = 0.004  # metres along each axis, as a standard deviation
 
 
@@ -23,7 +22,7 @@ def augmented(inputs: Inputs, settings: AugmentSettings, route: RouteSettings, r
         images = restyled_apart(images)
     if images is not None and settings.wrist_dropout and route.geometry_as_tokens:
         dropped = torch.rand_like(images[:, :, :1, :1, :1]) < settings.wrist_dropout
-        images = images.masked_fill(dropped, BLANK)
+        images = images.masked_fill(dropped, GREY)
     if scene is not None and restyle and route.scene == "gaussians":
         scene = _miscalibrated(_relit(scene) if colors else scene)
     return replace(inputs, images=images, scene=scene)
@@ -34,6 +33,5 @@ def _miscalibrated(scene: Tokens) -> Tokens:
 
 
 def _relit(scene: Tokens) -> Tokens:
-    semantics, colors = scene.features.tensor_split([-COLOR_CHANNELS], -1)
-    colors = (colors / COLOR_SCALE + GREY) * light_gains(len(colors), colors.device)[:, None]
-    return replace(scene, features=torch.cat([semantics, COLOR_SCALE * (colors.clamp(max=1) - GREY)], -1))
+    gains = light_gains(len(scene.features), scene.features.device)
+    return with_colors(scene, (colors_of(scene) * gains[:, None]).clamp(max=1))

@@ -25,10 +25,11 @@ class Trajectories:
         self.states, self.actions = states.float(), actions.float()
         self.fps = robot.fps
         self._indices = indices[:, 0]
-        self._episodes = list(columns.episode_rows().values())
+        episode_rows = columns.episode_rows()
+        self._episodes = list(episode_rows.values())
         labels = columns.meta.episodes
         is_labelled = CORRECTION in labels.column_names
-        self._corrections = [is_labelled and bool(labels[CORRECTION][index]) for index in columns.episode_rows()]
+        self._corrections = [is_labelled and bool(labels[CORRECTION][index]) for index in episode_rows]
         self.ends = torch.cat([torch.full((rows.stop - rows.start,), rows.stop) for rows in self._episodes])
 
         followers = [robot.state_names.index(name) for name in robot.action_names]

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from ..actions import GripperFrameActions
 from ..augment.displace import finger_masks, from_moved_wrist, random_displacements, random_rises, with_moved_hand
-from ..augment.samples import BLANK
 from ..data.trajectories import Trajectories
 from ..geometry import compose, invert
 from ..geometry.transforms import move_vector, rigid
 from ..spec import VLASpec
 from ..vla import Inputs
 from ..vla.keypose import DemonstratedKeypose
+from ..vla.scene import GREY
 
 _RETURN_SECONDS = 0.6
 _TWIST_LEVER = 0.03  # metres: it turns a twist about the gripper's axis into a misalignment
@@ -110,7 +110,7 @@ class Recovery:
 
     def _moved_wrists(self, wrists: Tensor, openings: Tensor, rows: Tensor, displacement: Tensor) -> Tensor:
         """Images (B, I, 3, H, W) after the displacement, or blank where that cannot be known."""
-        moved = torch.full_like(wrists, BLANK)
+        moved = torch.full_like(wrists, GREY)
         if self._spec.vla.wrist_projection is None:
             return moved
         projection = displacement.new_tensor(self._spec.vla.wrist_projection)

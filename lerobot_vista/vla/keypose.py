@@ -16,6 +16,7 @@ from ..geometry import transform_points
 from ..tokens import PositionalEncoding, Tokens
 from ..tokens.attention import mlp
 from ..tokens.pointer import Hint, Pointer, Pointing
+from .scene import GREY
 from .settings import Matrix
 
 _WIDTH = 128
@@ -29,7 +30,6 @@ _GLIMPSE_WIDTHS = (3, 32, 48, 64)
 _GLIMPSE_CHANNELS = 96
 _GLIMPSE_JITTER = 0.004  # metres, in training
 _MIN_DEPTH = 0.01  # metres
-_BLANK = 0.5  # grey
 
 _POINTER_WEIGHT = 0.1
 _POSE_WEIGHT = 0.3
@@ -181,7 +181,7 @@ class Glimpse(nn.Module):
         """(B, 3, h, w), which is blank wherever no calibrated camera sees."""
         size = (_GLIMPSE_PIXELS, _GLIMPSE_PIXELS)
         if image is None or self.projection is None:
-            return point.new_full((len(point), 3, *size), _BLANK)
+            return point.new_full((len(point), 3, *size), GREY)
         homogeneous = transform_points(self.projection, point[:, None] + self.square)
         grid = homogeneous[..., :2] / homogeneous[..., 2:].clamp(min=_MIN_DEPTH)
-        return F.grid_sample(image.float() - _BLANK, grid.unflatten(1, size), align_corners=False) + _BLANK
+        return F.grid_sample(image.float() - GREY, grid.unflatten(1, size), align_corners=False) + GREY

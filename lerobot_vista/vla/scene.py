@@ -1,5 +1,7 @@
 """From scene views to the tokens that a route reads."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -15,8 +17,8 @@ _SAMPLERS = {"farthest": farthest_tokens, "entropy": entropy_tokens}
 REDUCTIONS = ("merge", *_SAMPLERS)
 
 COLOR_CHANNELS = 3
-COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
-GREY = 0.5
+_COLOR_SCALE = 6.0  # gives colours about the spread of a feature's channels
+GREY = 0.5  # also the colour of a blanked image
 
 _BACKGROUND_WEIGHT = 0.003  # of a pixel, beside 1 for the foreground
 _FAINT = 0.02  # the share of foreground at which a cell's features have faded by half
@@ -55,6 +57,17 @@ def reduced(cells: Tokens, field: GaussianField, settings: TokenSettings) -> Tok
     )
 
 
+def colors_of(tokens: Tokens) -> Tensor:
+    """(..., 3) in [0, 1], of tokens that have `token_colors`."""
+    return tokens.features[..., -COLOR_CHANNELS:] / _COLOR_SCALE + GREY
+
+
+def with_colors(tokens: Tokens, colors: Tensor) -> Tokens:
+    """The inverse of `colors_of`."""
+    features = torch.cat([tokens.features[..., :-COLOR_CHANNELS], _COLOR_SCALE * (colors - GREY)], -1)
+    return replace(tokens, features=features)
+
+
 def _weighs_foreground(field: GaussianField, settings: TokenSettings) -> bool:
     return settings.token_colors and field.to_foreground is not None
 
@@ -67,7 +80,7 @@ def _foreground_cells(field: GaussianField, views: Views, encoding: Encoding) ->
     weights = (field.foreground_logits(encoding).sigmoid().square() * in_workspace)[:, :, None]
     features, centers = field.pooled(views, encoding, weights + _BACKGROUND_WEIGHT)
     shares = pool(weights, None)
-    colors = COLOR_SCALE * pool(weights * (views.images - GREY), None)
+    colors = _COLOR_SCALE * pool(weights * (views.images - GREY), None)
     features = torch.cat([features * shares, colors], -1) / (shares + _FAINT)
     return Tokens(features, centers, shares[..., 0] + _BACKGROUND_WEIGHT)
 
@@ -77,7 +90,7 @@ def _by_unusual_colors(field: GaussianField, views: Views, encoding: Encoding) -
     distances = (views.images - _median_colors(views.images)).square().sum(2, keepdim=True)
     weights = distances + _COLOR_FLOOR
     features, centers = field.pooled(views, encoding, weights)
-    colors = COLOR_SCALE * (pool(views.images, weights) - GREY)
+    colors = _COLOR_SCALE * (pool(views.images, weights) - GREY)
     return torch.cat([features, colors], -1), centers
 
 

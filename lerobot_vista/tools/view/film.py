@@ -16,7 +16,7 @@ from ...policies.modeling_vista import VistaVLAPolicy
 from ...sim.cameras import focal_length
 from ...sim.tabletop import Tabletop
 from ...tokens import Tokens
-from ...vla.scene import COLOR_CHANNELS, COLOR_SCALE, GREY
+from ...vla.scene import colors_of
 
 PANEL = (240, 320)  # pixels
 _COLUMNS = 2
@@ -68,7 +68,7 @@ def _tokens_panel(policy: VistaVLAPolicy, batch: dict[str, Any], table: Tabletop
 def _draw_tokens(panel: np.ndarray, tokens: Tokens, camera: Cameras) -> None:
     """The farthest first."""
     pixels, depths = _pixels(camera, tokens.centers), camera.project(tokens.centers)[1]
-    colors = 255 * (tokens.features[:, -COLOR_CHANNELS:] / COLOR_SCALE + GREY).clamp(0, 1)
+    colors = 255 * colors_of(tokens).clamp(0, 1)
     for index in depths.argsort(descending=True).tolist():
         if (size := tokens.sizes[index].item()) > _LEAST_SIZE:
             radius = round(_TOKEN_RADIUS * size ** (1 / 3))
