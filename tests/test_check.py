@@ -15,8 +15,8 @@ from piper_helpers import robot_flags
 from scipy.spatial.transform import Rotation
 
 from lerobot_vista.rig.faults import find_fault
-from lerobot_vista.sim import demonstrations
 from lerobot_vista.sim.cameras import tabletop_rig
+from lerobot_vista.sim.world import World
 
 
 def collect(root):
@@ -106,10 +106,8 @@ def test_a_fault_in_the_rig_is_named(recording, tmp_path, monkeypatch, spoil, me
 
 @pytest.mark.slow
 def test_depth_in_tenths_of_a_millimetre_is_named(tmp_path, monkeypatch):
-    render = demonstrations.World.render_depth
-    monkeypatch.setattr(
-        demonstrations.World, "render_depth", lambda w, name: render(w, name) * (10 if name == "wrist" else 1)
-    )
+    render = World.render_depth
+    monkeypatch.setattr(World, "render_depth", lambda w, name: render(w, name) * (10 if name == "wrist" else 1))
     with pytest.raises(SystemExit, match=r"\['wrist'\] has wrong units: it is 10 times"):
         check(collect(tmp_path / "dataset"), tmp_path)
 

@@ -17,8 +17,9 @@ from lerobot_vista.libero.replay import SUFFIX
 from lerobot_vista.libero.task import TASKS, LiberoTask
 from lerobot_vista.libero.views import body_pose
 from lerobot_vista.rig import Rig
+from lerobot_vista.sim.recording import new_recording
 from lerobot_vista.sim.sensors import Sensor
-from lerobot_vista.sim.webcams import new_recording, random_fixed_pair, random_wrist
+from lerobot_vista.sim.webcams import random_fixed_pair, random_wrist
 
 FPS = 10
 SIZE = (480, 640)
@@ -58,7 +59,7 @@ def record(demonstrations: Path, root: Path, seed: int) -> Rig:
             return sensor.expose(viewer.draw(pose, sensor.ideal_fovy, sensor.ideal_size)[0])
 
         blank = {keys.image(name): np.zeros((*SIZE, 3), np.uint8) for name in cameras}
-        dataset = new_recording(root, blank, NAMES, "panda", FPS)
+        dataset = new_recording("local/plain", root, blank, NAMES, "panda", FPS)
         for demonstration in file["data"].values():
             positions = demonstration["states"][:, 1 : 1 + model.nq]
             times = np.arange(len(positions)) / SIMULATOR_FPS

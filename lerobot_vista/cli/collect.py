@@ -9,8 +9,9 @@ from lerobot.utils.constants import HF_LEROBOT_HOME
 
 from ..data.staging import staged
 from ..envs.tabletop_config import TabletopEnvConfig
-from ..sim.demonstrations import DEFAULT_NOISE, Demonstrator, demonstrate, record
+from ..sim.demonstrations import DEFAULT_NOISE, Demonstrator, demonstrate
 from ..sim.humanlike import demonstrate_like_a_person
+from ..sim.recording import record
 from ..sim.tabletop import Tabletop
 
 _MAX_NOISE = 5  # degrees

@@ -1,18 +1,10 @@
-"""Expert episodes, and recording them as a LeRobot dataset."""
+"""The scripted expert's episodes, with mistakes for it to correct."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-from datasets import disable_progress_bars
-from lerobot.datasets import LeRobotDataset
-from tqdm import tqdm
 
-from ..arms.piper import FEATURE_NAMES, ROBOT_TYPE
-from ..data import keys
-from ..data.features import features_of
 from .expert import Expert
 from .intent import CLOSED
 from .tabletop import Tabletop
@@ -31,7 +23,6 @@ _STRAYED_SHARE = 0.5  # of episodes
 _STRAY_TICKS = 20
 _STRAY_HEIGHT = 0.085  # metres; the gripper stops here, above the wrong thing
 _CLOSING_TICKS = 3  # recorded after success, so that the last action chunks show the retreat
-_MAX_FAILURES = 20  # in a row
 _COLLECTION_STREAM = 1  # a second seed word keeps collected layouts apart from those of every evaluation seed
 
 
@@ -96,35 +87,3 @@ def _stray(table: Tabletop, rng: np.random.Generator) -> None:
         if table.world.data.site("gripper").xpos[2] > _STRAY_HEIGHT:
             for action in _ramp(table.world, expert.act()):
                 table.world.step(action)
-
-
-def record(
-    table: Tabletop, demonstrator: Demonstrator, episodes: int, repo_id: str, root: Path, *, seed: int, video: bool
-) -> None:
-    """Write `episodes` successful demonstrations, and the rig as `rig.json`, to the new folder `root`."""
-    world = table.world
-    rng = collection_rng(seed)
-    disable_progress_bars()
-    features = features_of(table.observe(depth=True), FEATURE_NAMES, FEATURE_NAMES, video)
-    dataset = LeRobotDataset.create(
-        repo_id, world.fps, features, root, ROBOT_TYPE, use_videos=video, image_writer_threads=1
-    )
-    try:
-        table.setting.calibration.save(root / "rig.json")
-        for _ in tqdm(range(episodes), desc="Collecting", unit="episode"):
-            for frame in _successful_episode(table, demonstrator, rng):
-                dataset.add_frame(frame)
-            dataset.save_episode(parallel_encoding=False)
-    finally:
-        dataset.finalize()
-
-
-def _successful_episode(table: Tabletop, demonstrator: Demonstrator, rng: np.random.Generator) -> list[dict[str, Any]]:
-    for _ in range(_MAX_FAILURES):
-        frames = [
-            {**table.observe(depth=True), keys.ACTIONS: action, keys.TASK: table.instruction}
-            for action in demonstrator(table, rng)
-        ]
-        if table.succeeded:
-            return frames
-    raise ValueError(f"{_MAX_FAILURES} episodes in a row failed. Lower --noise, or raise --fps.")

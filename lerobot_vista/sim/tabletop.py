@@ -113,10 +113,12 @@ class Tabletop:
         for move in self.moves:
             move.advance(self.world)
 
-    def observe(self, depth: bool) -> dict[str, np.ndarray]:
-        """What a real rig would give: joints, images, calibration and, on request, depth in millimetres."""
+    def observe(self, depth: bool, calibration: bool = True) -> dict[str, np.ndarray]:
+        """What a real rig would give: joints, images and, on request, depth in millimetres and calibration."""
         state, cameras = self.world.state, self.setting.cameras
-        observation = {keys.STATE: state, **calibration_columns(self.setting.calibration, state, FEATURE_NAMES)}
+        observation = {keys.STATE: state}
+        if calibration:
+            observation |= calibration_columns(self.setting.calibration, state, FEATURE_NAMES)
         for name in self.world.rig.cameras:
             observation[keys.image(name)] = cameras.render(name)
             if depth:

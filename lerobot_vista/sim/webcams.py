@@ -1,22 +1,21 @@
 """Cameras as users own them: placed anywhere, with lens distortion, noise and lag."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from datasets import disable_progress_bars
-from lerobot.datasets import LeRobotDataset
 from scipy.spatial.transform import Rotation
 
 from ..arms.piper import FEATURE_NAMES, ROBOT_TYPE
 from ..data import keys
-from ..data.features import features_of
 from ..geometry.cameras import Size, centered_intrinsics
 from ..geometry.transforms import Point, look_at
 from ..rig import Rig, RigCamera
 from .cameras import tabletop_rig
 from .demonstrations import DEFAULT_NOISE, collection_rng, demonstrate
+from .recording import new_recording, save_episodes, successful_episode
 from .sensors import RealCameras
 from .tabletop import Tabletop
 from .world import FPS, World
@@ -101,30 +100,12 @@ class Webcams:
         return {keys.STATE: self._world.state} | images
 
 
-def new_recording(
-    root: Path, frame: dict[str, np.ndarray], names: list[str], robot_type: str, fps: int, video: bool = True
-) -> LeRobotDataset:
-    """An empty dataset of colour and joints. Videos have LeRobot's usual coding."""
-    disable_progress_bars()
-    features = features_of(frame, names, names, video)
-    return LeRobotDataset.create(
-        "local/plain", fps, features, root, robot_type, video, streaming_encoding=video, encoder_drop_on_full=False
-    )
-
-
-def record_plain(table: Tabletop, rig: Rig, episodes: int, root: Path, seed: int, video: bool = True) -> None:
-    """Record scripted demonstrations as a robot would: no depth and no calibration."""
+def record_plain(table: Tabletop, rig: Rig, episodes: int, root: Path, seed: int) -> None:
+    """Record scripted demonstrations as a robot would: videos, with no depth and no calibration."""
     rng = collection_rng(seed)
     webcams = Webcams(table.world, rig.cameras, np.random.default_rng(seed))
     table.reset(rng)
-    dataset = new_recording(root, webcams.observe(), list(FEATURE_NAMES), ROBOT_TYPE, FPS, video)
-    while dataset.num_episodes < episodes:
-        frames = [
-            webcams.observe() | {keys.ACTIONS: action, keys.TASK: table.instruction}
-            for action in demonstrate(table, rng, DEFAULT_NOISE)
-        ]
-        if table.succeeded:
-            for frame in frames:
-                dataset.add_frame(frame)
-            dataset.save_episode()
+    dataset = new_recording("local/plain", root, webcams.observe(), FEATURE_NAMES, ROBOT_TYPE, FPS)
+    demonstrator = partial(demonstrate, noise=DEFAULT_NOISE)
+    save_episodes(dataset, (successful_episode(table, demonstrator, rng, webcams.observe) for _ in range(episodes)))
     dataset.finalize()
