@@ -71,7 +71,8 @@ def run(config: Config) -> None:
     _call("lerobot-train", policy | training, OMP_NUM_THREADS=str(max(torch.get_num_threads() - 1, 1)))
     evaluation = {"policy.path": checkpoint, "env.type": "vista_tabletop", "eval.n_episodes": config.eval_episodes}
     evaluation |= {"env.world": config.world, "env.render_every": default_action_steps(FPS, default_chunk_size(FPS))}
-    evaluation |= {"eval.batch_size": 10, "eval.use_async_envs": "false", "output_dir": folder / "eval"}
+    # A batch of episodes would run for as long as its slowest.
+    evaluation |= {"eval.batch_size": 1, "eval.use_async_envs": "false", "output_dir": folder / "eval"}
     _call("lerobot-eval", evaluation)
     _film(checkpoint, config.world, min(config.eval_episodes, _FILMED_EPISODES), folder / "demo.mp4")
 
