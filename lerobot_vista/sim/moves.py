@@ -107,12 +107,13 @@ class Wipe(Move):
         return 0.0 if self._has_begun(world) else self.hover
 
     def release_point(self, world: World) -> np.ndarray:
-        """The nearer end of the stain, and from there on its nearest spot."""
+        """The nearer end of the stain, and from there on its nearest spot. The stroke is carried through to the end,
+        since nobody sees the last spot vanish under the sponge."""
         underside, spots = self.underside(world), self._remaining(world)
-        if not self._has_begun(world):
-            spots = spots[[0, -1]]
+        if not self._has_begun(world) or self.done(world):
+            spots = self._spots(world)[[0, -1]]
         points = world.data.geom_xpos[spots] * [1, 1, 0]
-        return min(points, key=lambda point: np.linalg.norm(point - underside), default=underside)
+        return min(points, key=lambda point: np.linalg.norm(point - underside))
 
     def done(self, world: World) -> bool:
         return not len(self._remaining(world))
