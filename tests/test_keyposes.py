@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 from lerobot_vista import VistaVLAConfig
 from lerobot_vista.augment.displace import finger_masks, from_moved_wrist, with_moved_hand
 from lerobot_vista.data.columns import Columns
-from lerobot_vista.data.segments import segments
+from lerobot_vista.data.segments import empty_openings, segments
 from lerobot_vista.data.trajectories import Trajectories
 from lerobot_vista.geometry.transforms import rigid
 from lerobot_vista.sim.tabletop import Tabletop
@@ -59,6 +59,17 @@ def test_a_push_has_keyposes_where_it_touches_down_and_where_it_ends():
     assert found.lasts.unique().tolist() == [39, 99]
     assert found.lasts[37] == 99, "a keypose that is as good as reached gives way to the next"
     assert found.has_keypose[:95].all() and not found.has_keypose[95:].any() and not found.ends_in_grip.any()
+
+
+@pytest.mark.parametrize("scale", [1, -0.001])
+def test_an_empty_gripper_is_recognised_only_if_it_never_holds_anything_thin(scale):
+    is_holding = (FRAMES > 30) & (FRAMES < 70)
+    targets = np.where(is_holding, 0.0, 70)
+    assert empty_openings(scale * targets, scale * targets.clip(min=30), is_holding) == pytest.approx(
+        sorted([0, scale * 10])
+    )
+    thin_at_last = targets.clip(min=np.where(FRAMES < 60, 30, 1))
+    assert empty_openings(scale * targets, scale * thin_at_last, is_holding) is None
 
 
 def test_where_a_correction_stops_is_neither_a_keypose_nor_the_end_of_the_task():
@@ -139,9 +150,10 @@ def lessons(dataset):
     trajectories = Trajectories(Columns(frames.meta), policy.spec.robot, skips_pauses=False)
     recovery = Recovery(policy.spec, trajectories)
 
-    def lesson(row, move):
+    def lesson(row, move, has_missed=False):
         inputs = vla_inputs(policy.vla, policy.spec, preprocess(torch.utils.data.default_collate([frames[row]])), None)
-        return recovery.displaced(inputs, torch.tensor([row]), torch.tensor([move], dtype=torch.float32))
+        moves = torch.tensor([move], dtype=torch.float32)
+        return recovery.displaced(inputs, torch.tensor([row]), moves, torch.tensor([has_missed]))
 
     return policy.spec, trajectories, lesson
 
@@ -188,6 +200,16 @@ def test_a_gripper_beside_its_grasp_stays_open_backs_away_and_rejoins_the_demons
     assert np.linalg.norm(demonstrated[:grasp] - path[-1], axis=1).min() < 1e-4
 
 
+def test_a_gripper_that_closed_on_nothing_opens_and_backs_away(lessons):
+    spec, trajectories, lesson = lessons
+    grasp = int((trajectories.actions[:, -1] < 35).nonzero()[0])
+    missed = lesson(grasp - 1, [0] * 6, has_missed=True)
+    assert spec.actions.state_range.take([-1]).unnormalized(missed.inputs.state).item() < 13
+    assert missed.targets[0, :4, -1].min() > 0.9
+    assert taught_path(spec, missed)[4, 2] > missed.inputs.base_from_gripper[0, 2, 3] + 0.02
+    assert (missed.inputs.images[:, -1] == 0.5).all() and missed.inputs.images[:, 0].std() > 0.05
+
+
 def test_the_last_frame_teaches_holding_still(lessons):
     spec, trajectories, lesson = lessons
     last = lesson(len(trajectories.actions) - 1, [0] * 6)
@@ -198,7 +220,8 @@ def test_a_policy_without_a_calibrated_wrist_sees_a_blank_in_place_of_a_wrong_im
     spec, trajectories, lesson = lessons
     inputs = lesson(3, [0] * 6).inputs
     uncalibrated = replace(spec, vla=replace(spec.vla, wrist_projection=None))
-    moved = Recovery(uncalibrated, trajectories).displaced(inputs, torch.tensor([3]), torch.full((1, 6), 0.01))
+    recovery = Recovery(uncalibrated, trajectories)
+    moved = recovery.displaced(inputs, torch.tensor([3]), torch.full((1, 6), 0.01), torch.tensor([False]))
     assert (moved.inputs.images[:, -1] == 0.5).all() and inputs.images[:, -1].std() > 0.05
 
 

@@ -10,6 +10,11 @@ from torch import Tensor
 _LEAST_TRAVEL = 0.25  # of the dataset's range: a gripper that moves less in an episode stays as it is
 _HYSTERESIS = 0.1  # of an episode's range, on either side of its middle
 
+# A gripper that has closed on nothing is told from one that holds something by its opening.
+_TIGHTEST_HOLD = 0.98  # as a quantile, so that a demonstrator's own rare miss does not count
+_CLEAR_GAP = 0.04  # of the dataset's range, between that hold and the usual target
+_EMPTY_SHARE = 1 / 3  # of that gap, since the fingers may meet before they reach their target
+
 # A touchdown starts a wipe, a push or an approach from the side. Lengths are in metres.
 _ALOFT = 0.03  # above the height of the next keypose
 _LEVEL = 0.008
@@ -55,6 +60,20 @@ def segments(
         done = cuts[-1] if has_let_go else first + _arrival(path[first : rows.stop])
         has_keypose[done : rows.stop] = False
     return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, ends_in_grip, is_finished, has_keypose)))
+
+
+def empty_openings(targets: np.ndarray, openings: np.ndarray, is_holding: np.ndarray) -> tuple[float, float] | None:
+    """The range in which a gripper stops when it closes on nothing. None if the demonstrations also have it there,
+    around something as thin as cloth, or shut for a push."""
+    if not is_holding.any():
+        return None
+    sign = _closing_sign(targets, openings)
+    shut = np.median(sign * targets[is_holding])
+    gap = shut - np.quantile(sign * openings[is_holding], _TIGHTEST_HOLD)
+    if gap <= _CLEAR_GAP * np.ptp(targets):
+        return None
+    low, high = sorted([sign * shut, sign * (shut - _EMPTY_SHARE * gap)])
+    return float(low), float(high)
 
 
 def _arrival(path: np.ndarray) -> int:

@@ -1,4 +1,4 @@
-"""Samples that start off the demonstrated path, with actions that lead back to it.
+"""Samples that start off the demonstrated path, or after a missed grasp, with actions that lead back to it.
 
 The way back is made of demonstrated poses alone, so it suits any task: a grasp from the side, a wipe or a push.
 """
@@ -19,12 +19,14 @@ from ..vla.keypose import DemonstratedKeypose
 from ..vla.scene import GREY
 
 _RETURN_SECONDS = 0.6
+_SHARE_MISSED = 0.1  # of the samples on the way to a grasp
 _TWIST_LEVER = 0.03  # metres: it turns a twist about the gripper's axis into a misalignment
 
 # Near a keypose, a misaligned gripper backs away along the path, and lines up before it goes on. Lengths are in metres.
 _TOLERANCE = 0.008
 _BACKING_SLOPE = 2  # of the misalignment beyond that
 _MAX_BACKING = 0.045
+_MISS = _TOLERANCE + _MAX_BACKING / _BACKING_SLOPE  # as a misalignment: a grasp that missed is begun again
 _LOOK_BACK_SECONDS = 4.0
 _NEAR = 0.08
 _ALIGNING_SPEED = 0.07  # metres a second
@@ -50,27 +52,35 @@ class Recovery:
         positions = self._poses[:, :3, 3]
         self._segments = trajectories.segments(positions)
         self._distances = (positions - positions[self._segments.lasts]).norm(dim=1)  # from each row's keypose
+        self._is_gripper = torch.tensor(spec.robot.gripper_values)
+        self._empty_openings = trajectories.empty_openings(self._segments.is_closed)
 
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
-        """For the frames at `rows` (B,), some of them displaced."""
+        """For the frames at `rows` (B,), some of them displaced, and some after a missed grasp."""
         segments = self._segments
         moves = random_displacements(segments.is_closed[rows])
         may_move = segments.is_finished[rows] & segments.has_keypose[rows] & ~self._trajectories.is_gripping[rows]
         inputs = replace(inputs, rise=random_rises(len(rows)).to(inputs.state.device))
-        return self.displaced(inputs, rows, moves * may_move[:, None])
+        is_reaching = may_move & segments.ends_in_grip[rows] & ~segments.is_closed[rows]
+        has_missed = is_reaching & (torch.rand(len(rows)) < _SHARE_MISSED)
+        return self.displaced(inputs, rows, moves * may_move[:, None], has_missed)
 
-    def displaced(self, inputs: Inputs, rows: Tensor, moves: Tensor) -> Lesson:
-        """With each gripper displaced by a translation and a rotation vector (B, 6)."""
+    def displaced(self, inputs: Inputs, rows: Tensor, moves: Tensor, has_missed: Tensor) -> Lesson:
+        """With each gripper displaced by a translation and a rotation vector (B, 6), and closed on nothing where it
+        `has_missed` (B,)."""
         device = inputs.state.device
         displacement = rigid(*moves.split(3, 1))
         start = compose(self._poses[rows], displacement)
         misalignment = moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs()
+        inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
+        if self._empty_openings is not None:
+            inputs = self._closed_on_nothing(inputs, rows, has_missed.to(device))
+            misalignment = misalignment.maximum(_MISS * has_missed)
         targets, is_pad = self._way_back(rows, start, misalignment)
 
         move = self._to_keypose(rows, start)
         flags = (self._segments.has_keypose, self._segments.ends_in_grip, self._segments.is_finished)
         keypose = DemonstratedKeypose(move.to(device), *(flag[rows].to(device) for flag in flags))
-        inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
         return Lesson(replace(inputs, keypose=keypose), targets.to(device), is_pad.to(device))
 
     def _way_back(self, rows: Tensor, start: Tensor, misalignment: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,6 +129,18 @@ class Recovery:
         ahead = self._to_keypose(rows, self._poses[rows])[:, 2].clamp(min=0).to(displacement)
         moved[is_known, 0] = from_moved_wrist(wrists[:, 0], fingers, projection, displacement, ahead)[is_known]
         return moved
+
+    def _closed_on_nothing(self, inputs: Inputs, rows: Tensor, has_missed: Tensor) -> Inputs:
+        """The wrist's images are blanked, since they show open fingers."""
+        assert self._empty_openings is not None
+        openings = torch.empty(len(rows), 1).uniform_(*self._empty_openings)
+        states = openings.where(self._is_gripper, self._trajectories.states[rows])
+        state = self._space.encode_state(states).to(inputs.state).where(has_missed[:, None], inputs.state)
+        images = inputs.images
+        if images is not None and (first_wrist := self._spec.first_wrist_image) is not None:
+            images = images.clone()
+            images[has_missed, first_wrist:] = GREY
+        return replace(inputs, state=state, images=images)
 
     def _to_keypose(self, rows: Tensor, start: Tensor) -> Tensor:
         """The moves (B, 6) from poses (B, 4, 4)."""

@@ -18,6 +18,7 @@ from .settings import VLASettings
 
 _POSITION_SCALE = 5  # per metre, which brings a workspace to about [-1, 1]
 _HEIGHT_UNIT = 0.01  # metres; a height is compressed beyond this
+_EXCESS_UNIT = 0.05  # of a normalised state, beyond its demonstrated range
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class VLA(nn.Module):
         self.from_depth = mlp(self.encoding.channels, width, width) if interface.reads_depth else None
         self.action_queries = nn.Parameter(self.backbone.token_scale * torch.randn(settings.action_queries, width))
         proprio_dim = interface.state_dim + self._pose_dim()
+        if settings.keyposes:
+            proprio_dim += interface.state_dim + 1  # as `_fine_senses` gives them
         self._wrist_image = interface.wrist_image
         self.finder = None
         if settings.keyposes:
@@ -187,7 +190,7 @@ class VLA(nn.Module):
             channels += 6  # two columns of the rotation
             if self.encoding.in_base:
                 channels += 3  # the position
-        return channels + self.settings.keyposes  # the height
+        return channels
 
     def _proprioception(self, inputs: Inputs) -> Tensor:
         pose = inputs.base_from_gripper
@@ -196,12 +199,18 @@ class VLA(nn.Module):
         orientation = pose[:, :3, :2].flatten(1)
         if self.encoding.in_base:
             return torch.cat([inputs.state, _POSITION_SCALE * pose[:, :3, 3], orientation], -1)
-        if self.settings.keyposes:  # tokens are too rough to keep a sponge on the table
-            height = pose[:, 2, 3:] - self.settings.lowest_height
-            if inputs.rise is not None:
-                height = height + inputs.rise
-            return torch.cat([inputs.state, orientation, (height / _HEIGHT_UNIT).asinh() - 1], -1)
+        if self.settings.keyposes:
+            return torch.cat([inputs.state, orientation, *self._fine_senses(inputs, pose)], -1)
         return torch.cat([inputs.state, orientation], -1)
+
+    def _fine_senses(self, inputs: Inputs, pose: Tensor) -> tuple[Tensor, Tensor]:
+        """Millimetres that tokens are too rough for. The height keeps a sponge on the table, and an opening beyond all
+        demonstrated ones tells an empty gripper from one that holds a thin wall."""
+        height = pose[:, 2, 3:] - self.settings.lowest_height
+        if inputs.rise is not None:
+            height = height + inputs.rise
+        excess = inputs.state - inputs.state.clamp(-1, 1)
+        return (height / _HEIGHT_UNIT).asinh() - 1, 2 * (excess / _EXCESS_UNIT).tanh()
 
 
 def masked_l1(predicted: Tensor, target: Tensor, is_pad: Tensor) -> Tensor:

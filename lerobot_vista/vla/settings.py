@@ -32,7 +32,5 @@ class VLASettings:
     chunk_size: int
 
     keyposes: bool
-    lowest_height: (
-        float  # of the gripper in the demonstrations, in metres; a policy with keyposes reads its own from it
-    )
+    lowest_height: float  # metres, of the gripper in the demonstrations
     wrist_projection: Matrix | None  # as for a `Glimpse`, where the dataset calibrates a wrist camera
