@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -14,13 +15,22 @@ from lerobot_vista.augment.restyle import restyled, restyled_apart
 from lerobot_vista.sim.tabletop import Tabletop
 
 
+def moving_things(world, camera):
+    """(H, W) true on the arm and the objects."""
+    with mujoco.Renderer(world.model, *world.rig.cameras[camera].size) as renderer:
+        renderer.enable_segmentation_rendering()
+        renderer.update_scene(world.data, camera)
+        geoms = renderer.render()[..., 0]
+    return (geoms >= 0) & (world.model.geom_bodyid[geoms] > 0)
+
+
 def scene(task, table_level=None):
     """Two views (1, 2), and where they show the arm or a thing."""
     with closing(Tabletop(task, 96)) as table:
         table.reset(np.random.default_rng(0))
         if table_level is not None:
             table.world.model.tex_data[:] = table_level
-        things = torch.tensor(np.stack([table.world.render_moving(name) for name in CAMERAS]))[None]
+        things = torch.tensor(np.stack([moving_things(table.world, name) for name in CAMERAS]))[None]
         return rendered(table.world), things
 
 

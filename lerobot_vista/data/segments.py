@@ -1,6 +1,6 @@
 """Cutting demonstrations where the gripper opens, closes or touches down. A segment ends in its keypose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import pairwise
 
 import numpy as np
@@ -40,26 +40,40 @@ def segments(
 ) -> Segments:
     """From a gripper's targets and openings (N,), in any unit and of either sign, and its `path` (N, 3) in metres."""
     squeeze = _closing_sign(targets, openings) * targets
-    is_closed = np.concatenate([_closed(squeeze[rows], np.ptp(squeeze), squeeze.min()) for rows in episodes])
-    firsts, lasts = np.zeros((2, len(targets)), int)
-    ends_in_grip = np.zeros(len(targets), bool)
-    is_finished, has_keypose = np.ones((2, len(targets)), bool)
-    for rows, is_correction in zip(episodes, corrections, strict=True):
-        cuts = rows.start + 1 + np.flatnonzero(np.diff(is_closed[rows]))
-        if is_closed[rows.start] and len(cuts) > 1:  # an arm that rests with its gripper shut opens it on the way
-            is_closed[rows.start : cuts[0]] = False
-            cuts = cuts[1:]
-        for first, stop in pairwise([rows.start, *cuts, rows.stop]):
-            if (touchdown := _touchdown(path[first:stop])) is not None:
-                firsts[first:stop], lasts[first:stop] = first, first + touchdown
-                first += _arrival(path[first : first + touchdown + 1])
-            firsts[first:stop], lasts[first:stop] = first, stop - 1
-            ends_in_grip[first:stop] = stop < rows.stop
-        is_finished[max([rows.start, *cuts]) : rows.stop] = not is_correction
-        has_let_go = len(cuts) and not is_closed[cuts[-1]]
-        done = cuts[-1] if has_let_go else first + _arrival(path[first : rows.stop])
-        has_keypose[done : rows.stop] = False
-    return Segments(*map(torch.from_numpy, (firsts, lasts, is_closed, ends_in_grip, is_finished, has_keypose)))
+    parts = [
+        _of_episode(_closed(squeeze[rows], np.ptp(squeeze), squeeze.min()), path[rows], is_correction, rows.start)
+        for rows, is_correction in zip(episodes, corrections, strict=True)
+    ]
+    return Segments(*(torch.cat([getattr(part, each.name) for part in parts]) for each in fields(Segments)))
+
+
+def _of_episode(is_closed: np.ndarray, path: np.ndarray, is_correction: bool, first_row: int) -> Segments:
+    frames = np.arange(len(path))
+    cuts = 1 + np.flatnonzero(np.diff(is_closed))
+    if is_closed[0] and len(cuts) > 1:  # an arm that rests with its gripper shut opens it on the way
+        is_closed = is_closed & (frames >= cuts[0])
+        cuts = cuts[1:]
+
+    firsts, lasts = np.zeros((2, len(path)), int)
+    ends_in_grip = np.zeros(len(path), bool)
+    for first, stop in pairwise([0, *cuts, len(path)]):
+        if (touchdown := _touchdown(path[first:stop])) is not None:
+            firsts[first:stop], lasts[first:stop] = first, first + touchdown
+            first += _arrival(path[first : first + touchdown + 1])
+        firsts[first:stop], lasts[first:stop] = first, stop - 1
+        ends_in_grip[first:stop] = stop < len(path)
+
+    last_cut = max(cuts, default=0)
+    has_let_go = len(cuts) and not is_closed[last_cut]
+    done = last_cut if has_let_go else firsts[-1] + _arrival(path[firsts[-1] :])
+    return Segments(
+        firsts=torch.from_numpy(first_row + firsts),
+        lasts=torch.from_numpy(first_row + lasts),
+        is_closed=torch.from_numpy(is_closed),
+        ends_in_grip=torch.from_numpy(ends_in_grip),
+        is_finished=torch.from_numpy((frames < last_cut) | (not is_correction)),
+        has_keypose=torch.from_numpy(frames < done),
+    )
 
 
 def empty_openings(targets: np.ndarray, openings: np.ndarray, is_holding: np.ndarray) -> tuple[float, float] | None:

@@ -140,14 +140,6 @@ class World:
         renderer.disable_depth_rendering()
         return np.rint(depth * 1000).astype(np.uint16)[..., None]
 
-    def render_moving(self, camera: str) -> np.ndarray:
-        """(H, W) true on the arm and the objects."""
-        renderer = self._renderer_for(camera)
-        renderer.enable_segmentation_rendering()
-        geoms = renderer.render()[..., 0]
-        renderer.disable_segmentation_rendering()
-        return (geoms >= 0) & (self.model.geom_bodyid[geoms] > 0)
-
     def close(self) -> None:
         while self._renderers:
             _, renderer = self._renderers.popitem()
