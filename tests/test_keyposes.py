@@ -15,9 +15,9 @@ from safetensors.torch import load_file
 from scipy.spatial.transform import Rotation
 
 from lerobot_vista import VistaVLAConfig
-from lerobot_vista.augment.displace import finger_masks, from_moved_wrist, with_moved_hand
+from lerobot_vista.augment.displace import finger_masks, from_moved_wrist, random_grips, with_moved_hand
 from lerobot_vista.data.columns import Columns
-from lerobot_vista.data.segments import empty_openings, segments
+from lerobot_vista.data.segments import closing_gap, segments
 from lerobot_vista.data.trajectories import Trajectories
 from lerobot_vista.geometry.transforms import rigid
 from lerobot_vista.sim.tabletop import Tabletop
@@ -65,16 +65,22 @@ def test_a_push_has_keyposes_where_it_touches_down_and_where_it_ends():
 def test_an_empty_gripper_is_recognised_only_if_it_never_holds_anything_thin(scale):
     is_holding = (FRAMES > 30) & (FRAMES < 70)
     targets = np.where(is_holding, 0.0, 70)
-    assert empty_openings(scale * targets, scale * targets.clip(min=30), is_holding) == pytest.approx(
-        sorted([0, scale * 10])
-    )
+    assert closing_gap(scale * targets, scale * targets.clip(min=30), is_holding) == pytest.approx([scale * 30, 0])
     thin_at_last = targets.clip(min=np.where(FRAMES < 60, 30, 1))
-    assert empty_openings(scale * targets, scale * thin_at_last, is_holding) is None
+    assert closing_gap(scale * targets, scale * thin_at_last, is_holding) is None
 
 
 def test_where_a_correction_stops_is_neither_a_keypose_nor_the_end_of_the_task():
     found = cut(np.where(FRAMES <= 30, 70.0, 0), is_correction=True)
     assert found.is_finished.tolist() == (FRAMES <= 30).tolist()
+
+
+def test_a_tighter_hold_never_looks_like_a_miss():
+    torch.manual_seed(0)
+    has_missed, is_holding = torch.arange(300) < 100, torch.arange(300) >= 200
+    missed, open_, held = random_grips(torch.where(is_holding, 30.0, 70), has_missed, is_holding, 30, 0).split(100)
+    assert 0 <= missed.min() <= missed.max() <= 6 and (open_ == 70).all()
+    assert 18 <= held.min() < 22 and held.median() == 30
 
 
 def test_the_pointer_takes_one_of_two_like_things_and_never_the_space_between():
@@ -204,7 +210,7 @@ def test_a_gripper_that_closed_on_nothing_opens_and_backs_away(lessons):
     spec, trajectories, lesson = lessons
     grasp = int((trajectories.actions[:, -1] < 35).nonzero()[0])
     missed = lesson(grasp - 1, [0] * 6, has_missed=True)
-    assert spec.actions.state_range.take([-1]).unnormalized(missed.inputs.state).item() < 13
+    assert spec.actions.state_range.take([-1]).unnormalized(missed.inputs.state).item() < 8
     assert missed.targets[0, :4, -1].min() > 0.9
     assert taught_path(spec, missed)[4, 2] > missed.inputs.base_from_gripper[0, 2, 3] + 0.02
     assert (missed.inputs.images[:, -1] == 0.5).all() and missed.inputs.images[:, 0].std() > 0.05

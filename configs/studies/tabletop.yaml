@@ -4,7 +4,7 @@ collect: --episodes=50 --world=lab --operator=humanlike
 train: --num_workers=0 --trackio.enable=false
 # Defaults were chosen in room 1, on the seeds from 5000.
 evaluate: >-
-  --env.world=lab --seed=2000 --eval.n_episodes=50 --eval.batch_size=10 --eval.use_async_envs=false --env.render_every=4
+  --env.world=lab --seed=2000 --eval.n_episodes=50 --eval.batch_size=1 --eval.use_async_envs=false --env.render_every=4
 
 fields:
   shared: --policy.type=vista_field --policy.preset=nano --steps=2000 --batch_size=4

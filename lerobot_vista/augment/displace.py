@@ -22,6 +22,11 @@ _SCALES = (0.3, 2.2)  # of those spreads
 _SHARE_RAISED = 0.4
 _RISES = (-0.03, 0.1)  # metres
 
+# Shares of the way from a demonstrated hold to a shut gripper.
+_EMPTY = (0.8, 1.0)  # the fingers may meet before they reach their target
+_STILL_HELD = (0.0, 0.4)  # a thing may be gripped on a narrower side, or give way
+_SHARE_TIGHTER = 0.2  # of the samples that hold something
+
 # The space that moves with a gripper, in metres. Its z axis points out between the fingertips.
 _FINGERTIPS = 0.03
 _HAND_RADIUS = 0.08
@@ -55,6 +60,14 @@ def random_rises(count: int) -> Tensor:
     """(B, 1) metres by which the gripper and all that it sees are higher together, which changes no action. A policy
     then trusts its height only as far as its cameras agree."""
     return torch.empty(count, 1).uniform_(*_RISES) * (torch.rand(count, 1) < _SHARE_RAISED)
+
+
+def random_grips(openings: Tensor, has_missed: Tensor, is_holding: Tensor, tightest: float, shut: float) -> Tensor:
+    """Openings (B,) with the gripper closed on nothing where it `has_missed`, and some holds tighter than they were."""
+    empty = tightest + (shut - tightest) * torch.empty_like(openings).uniform_(*_EMPTY)
+    tighter = openings + (shut - openings) * torch.empty_like(openings).uniform_(*_STILL_HELD)
+    is_tighter = is_holding & (torch.rand_like(openings) < _SHARE_TIGHTER)
+    return empty.where(has_missed, tighter.where(is_tighter, openings))
 
 
 def with_moved_hand(scene: Tokens, base_from_gripper: Tensor, displacement: Tensor, is_closed: Tensor) -> Tokens:

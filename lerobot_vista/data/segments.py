@@ -13,7 +13,6 @@ _HYSTERESIS = 0.1  # of an episode's range, on either side of its middle
 # A gripper that has closed on nothing is told from one that holds something by its opening.
 _TIGHTEST_HOLD = 0.98  # as a quantile, so that a demonstrator's own rare miss does not count
 _CLEAR_GAP = 0.04  # of the dataset's range, between that hold and the usual target
-_EMPTY_SHARE = 1 / 3  # of that gap, since the fingers may meet before they reach their target
 
 # A touchdown starts a wipe, a push or an approach from the side. Lengths are in metres.
 _ALOFT = 0.03  # above the height of the next keypose
@@ -76,18 +75,17 @@ def _of_episode(is_closed: np.ndarray, path: np.ndarray, is_correction: bool, fi
     )
 
 
-def empty_openings(targets: np.ndarray, openings: np.ndarray, is_holding: np.ndarray) -> tuple[float, float] | None:
-    """The range in which a gripper stops when it closes on nothing. None if the demonstrations also have it there,
-    around something as thin as cloth, or shut for a push."""
+def closing_gap(targets: np.ndarray, openings: np.ndarray, is_holding: np.ndarray) -> tuple[float, float] | None:
+    """The opening of the tightest hold, and that of a gripper closed on nothing. None if they are too much alike, as
+    when it holds cloth or is shut for a push."""
     if not is_holding.any():
         return None
     sign = _closing_sign(targets, openings)
     shut = np.median(sign * targets[is_holding])
-    gap = shut - np.quantile(sign * openings[is_holding], _TIGHTEST_HOLD)
-    if gap <= _CLEAR_GAP * np.ptp(targets):
+    tightest = np.quantile(sign * openings[is_holding], _TIGHTEST_HOLD)
+    if shut - tightest <= _CLEAR_GAP * np.ptp(targets):
         return None
-    low, high = sorted([sign * shut, sign * (shut - _EMPTY_SHARE * gap)])
-    return float(low), float(high)
+    return float(sign * tightest), float(sign * shut)
 
 
 def _arrival(path: np.ndarray) -> int:

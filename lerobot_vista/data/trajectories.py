@@ -10,7 +10,7 @@ from . import keys
 from .corrections import CORRECTION
 from .facts import Robot
 from .pauses import gripping, in_spans, without_pauses
-from .segments import Segments, empty_openings, segments
+from .segments import Segments, closing_gap, segments
 
 if TYPE_CHECKING:  # it loads PyArrow, and every LeRobot command imports this module
     from .columns import Columns
@@ -50,10 +50,10 @@ class Trajectories:
         targets, openings = self._grippers
         return segments(targets[:, 0], openings[:, 0], path.numpy(), self._episodes, self._corrections)
 
-    def empty_openings(self, is_closed: Tensor) -> tuple[float, float] | None:
-        """Of that gripper, if they can be told from all in which it holds something."""
+    def closing_gap(self, is_closed: Tensor) -> tuple[float, float] | None:
+        """Of that gripper."""
         targets, openings = self._grippers
-        return empty_openings(targets[:, 0], openings[:, 0], (is_closed & ~self.is_gripping).numpy())
+        return closing_gap(targets[:, 0], openings[:, 0], (is_closed & ~self.is_gripping).numpy())
 
     def rows_of(self, indices: Tensor, actions: Tensor) -> Tensor | None:
         """Of the frames with these indices (B,) and actions (B, A). None if any is from elsewhere, as a held-out

@@ -9,7 +9,14 @@ import torch
 from torch import Tensor
 
 from ..actions import GripperFrameActions
-from ..augment.displace import finger_masks, from_moved_wrist, random_displacements, random_rises, with_moved_hand
+from ..augment.displace import (
+    finger_masks,
+    from_moved_wrist,
+    random_displacements,
+    random_grips,
+    random_rises,
+    with_moved_hand,
+)
 from ..data.trajectories import Trajectories
 from ..geometry import compose, invert
 from ..geometry.transforms import move_vector, rigid
@@ -52,8 +59,8 @@ class Recovery:
         positions = self._poses[:, :3, 3]
         self._segments = trajectories.segments(positions)
         self._distances = (positions - positions[self._segments.lasts]).norm(dim=1)  # from each row's keypose
-        self._is_gripper = torch.tensor(spec.robot.gripper_values)
-        self._empty_openings = trajectories.empty_openings(self._segments.is_closed)
+        self._gripper = spec.robot.gripper_values.index(True)
+        self._closing_gap = trajectories.closing_gap(self._segments.is_closed)
 
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
         """For the frames at `rows` (B,), some of them displaced, and some after a missed grasp."""
@@ -73,8 +80,8 @@ class Recovery:
         start = compose(self._poses[rows], displacement)
         misalignment = moves[:, :2].norm(dim=1) + _TWIST_LEVER * moves[:, 5].abs()
         inputs = self._seen_from(inputs, rows, displacement.to(device), moves.any(1).to(device))
-        if self._empty_openings is not None:
-            inputs = self._closed_on_nothing(inputs, rows, has_missed.to(device))
+        if self._closing_gap is not None:
+            inputs = self._regripped(inputs, rows, has_missed, self._closing_gap)
             misalignment = misalignment.maximum(_MISS * has_missed)
         targets, is_pad = self._way_back(rows, start, misalignment)
 
@@ -130,17 +137,16 @@ class Recovery:
         moved[is_known, 0] = from_moved_wrist(wrists[:, 0], fingers, projection, displacement, ahead)[is_known]
         return moved
 
-    def _closed_on_nothing(self, inputs: Inputs, rows: Tensor, has_missed: Tensor) -> Inputs:
-        """The wrist's images are blanked, since they show open fingers."""
-        assert self._empty_openings is not None
-        openings = torch.empty(len(rows), 1).uniform_(*self._empty_openings)
-        states = openings.where(self._is_gripper, self._trajectories.states[rows])
-        state = self._space.encode_state(states).to(inputs.state).where(has_missed[:, None], inputs.state)
+    def _regripped(self, inputs: Inputs, rows: Tensor, has_missed: Tensor, closing_gap: tuple[float, float]) -> Inputs:
+        """After a miss, the wrist's images are blanked, since they show open fingers."""
+        states = self._trajectories.states[rows]
+        is_holding = self._segments.is_closed[rows] & ~self._trajectories.is_gripping[rows]
+        states[:, self._gripper] = random_grips(states[:, self._gripper], has_missed, is_holding, *closing_gap)
         images = inputs.images
         if images is not None and (first_wrist := self._spec.first_wrist_image) is not None:
             images = images.clone()
             images[has_missed, first_wrist:] = GREY
-        return replace(inputs, state=state, images=images)
+        return replace(inputs, state=self._space.encode_state(states).to(inputs.state), images=images)
 
     def _to_keypose(self, rows: Tensor, start: Tensor) -> Tensor:
         """The moves (B, 6) from poses (B, 4, 4)."""

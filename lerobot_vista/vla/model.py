@@ -18,7 +18,7 @@ from .settings import VLASettings
 
 _POSITION_SCALE = 5  # per metre, which brings a workspace to about [-1, 1]
 _HEIGHT_UNIT = 0.01  # metres; a height is compressed beyond this
-_EXCESS_UNIT = 0.05  # of a normalised state, beyond its demonstrated range
+_EXCESS_UNIT = 0.03  # of a normalised state, beyond its demonstrated range
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ class VLA(nn.Module):
         if inputs.rise is not None:
             height = height + inputs.rise
         excess = inputs.state - inputs.state.clamp(-1, 1)
-        return (height / _HEIGHT_UNIT).asinh() - 1, 2 * (excess / _EXCESS_UNIT).tanh()
+        return (height / _HEIGHT_UNIT).asinh() - 1, (excess / _EXCESS_UNIT).asinh()
 
 
 def masked_l1(predicted: Tensor, target: Tensor, is_pad: Tensor) -> Tensor:
