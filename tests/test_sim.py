@@ -1,4 +1,5 @@
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from lerobot_vista.geometry import Cameras
 from lerobot_vista.sim.demonstrations import demonstrate
 from lerobot_vista.sim.expert import Expert
 from lerobot_vista.sim.moves import STAGES
+from lerobot_vista.sim.recording import record, save_episodes
 from lerobot_vista.sim.tabletop import Tabletop
 from lerobot_vista.sim.tasks import TASKS, WORKSPACE
 
@@ -144,6 +146,22 @@ def test_videos_hold_the_same_episode_as_images(dataset, tmp_path):
     video, image = (LeRobotDataset("test/sponge", root)[5] for root in (tmp_path, dataset))
     assert torch.equal(video["action"], image["action"])
     assert (video["observation.images.left_depth"] - image["observation.images.left_depth"]).abs().max() < 3
+
+
+def test_a_colour_only_recording_holds_nothing_that_a_plain_robot_would_lack(tmp_path):
+    with closing(Tabletop("place_sponge", 16)) as table:
+        record(table, demonstrate, 1, "a/b", tmp_path / "new", seed=0, video=False, color_only=True)
+    observed = [key for key in LeRobotDataset("a/b", tmp_path / "new").features if key.startswith("observation")]
+    assert observed == ["observation.state", *(f"observation.images.{name}" for name in ("left", "right", "wrist"))]
+    assert not (tmp_path / "new/rig.json").exists()
+
+
+def test_a_failure_to_save_stops_the_recording():
+    dataset = Mock(save_episode=Mock(side_effect=OSError("The disk is full.")))
+    episodes = iter([[]] * 5)
+    with pytest.raises(OSError, match="full"):
+        save_episodes(dataset, episodes)
+    assert len(list(episodes)) == 3
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ fields:
 methods:
   vistavla:
     field: shared
-    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=1500
+    train: --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=2000
   three_cameras:
     train: >-
       --policy.type=vistavla --policy.preset=nano --batch_size=16 --steps=1500 --policy.scene=images

@@ -11,6 +11,7 @@ from .cameras import vertical_field_of_view
 from .world import World
 
 _SAMPLES_PER_PIXEL = 4
+_FINE_FOCAL = 400  # pixels
 _UNDISTORTION_ITERATIONS = 50
 
 # Stereo depth, as from a RealSense. Intel gives 0.08 pixels as a usual error of disparity.
@@ -60,6 +61,11 @@ class Sensor:
         """In degrees."""
         return vertical_field_of_view(self.ideal_size[0], self.ideal_focal)
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether its blur hides the steps of an edge. Software rendering is thrice as fast without multisampling."""
+        return self._response.blur > 0 and self.ideal_focal >= _FINE_FOCAL
+
     def expose(self, ideal: np.ndarray) -> np.ndarray:
         """(H, W, 3) uint8."""
         response = self._response
@@ -67,7 +73,8 @@ class Sensor:
         if response.blur:
             image = cv2.GaussianBlur(image, (0, 0), response.blur * self.ideal_focal)
         noise = response.noise * self._rng.standard_normal((*image.shape[:2], 1), np.float32)
-        return (image * np.array(response.gains, np.float32) + noise).round().clip(0, 255).astype(np.uint8)
+        exposed = cv2.multiply(image, (*response.gains, 0), dtype=cv2.CV_32F)
+        return cv2.add(exposed, cv2.cvtColor(noise, cv2.COLOR_GRAY2RGB), dtype=cv2.CV_8U)  # it rounds and clips
 
     def measure(self, ideal: np.ndarray) -> np.ndarray:
         """Depth (H, W, 1) as uint16 millimetres, with 0 where the stereo pair finds no match."""
@@ -106,7 +113,8 @@ class RealCameras:
         self._sensors = {
             name: Sensor(camera, rng, (responses or {}).get(name)) for name, camera in world.rig.cameras.items()
         }
-        world.model.vis.quality.offsamples = _SAMPLES_PER_PIXEL
+        is_smooth = all(sensor.is_smooth for sensor in self._sensors.values())
+        world.model.vis.quality.offsamples = 0 if is_smooth else _SAMPLES_PER_PIXEL
         for name, sensor in self._sensors.items():
             world.model.camera(name).fovy = sensor.ideal_fovy
 
