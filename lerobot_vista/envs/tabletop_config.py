@@ -17,7 +17,7 @@ class TabletopEnvConfig(EnvConfig):
     # plain or lab, and which lab: those that the policy's dataset was collected in.
     world: str = "plain"
     room: int = 0
-    # none, height, position, camera, light, table, clutter or sensor; or several with commas between them.
+    # none, height, position, camera, light, table, clutter, sensor, wording or pairing; or several, with commas.
     variation: str = "none"
     # 5 to 30: the rate that the policy was trained at.
     fps: int = 10

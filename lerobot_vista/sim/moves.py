@@ -78,6 +78,16 @@ class Move:
 
 
 @dataclass(frozen=True)
+class Choice(Move):
+    """Of one item among its `rivals`, none of which may end up on the destination too."""
+
+    rivals: tuple[str, ...] = ()
+
+    def done(self, world: World) -> bool:
+        return super().done(world) and not any(world.touching(rival, self.destination) for rival in self.rivals)
+
+
+@dataclass(frozen=True)
 class Slide(Move):
     """Pushing an item along its rail, to `within` of the release point."""
 

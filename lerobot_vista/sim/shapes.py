@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..geometry.transforms import Point
@@ -90,6 +91,10 @@ def stain(spots: int, spacing: float, radius: float, color: str) -> str:
 def ball(radius: float, color: str, mass: float) -> str:
     """On a small foot, so that it does not roll."""
     return cylinder(radius / 2, WALL, color, mass) + _geom("sphere", (radius,), (0, 0, radius + WALL / 2), color, 0)
+
+
+def rgb(color: str) -> np.ndarray:
+    return np.array(COLORS[color].split(), float)
 
 
 def mjcf_numbers(values: Iterable[float]) -> str:

@@ -13,11 +13,12 @@ from ..data.calibration import calibration_columns
 from ..geometry import Cameras
 from ..rig import RigCamera
 from ..rig.board import Board
-from . import shapes
+from . import orders, shapes
 from .imperfections import random_direction
 from .moves import Move, Progress, Slide
 from .setting import Setting
-from .tasks import DISTRACTORS, TASKS, UNSEEN_THINGS, WORKSPACE, variations_in
+from .tasks import DISTRACTORS, TASKS, UNSEEN_THINGS, WORKSPACE, variations_in, variations_of
+from .wordings import REWORDINGS
 from .world import FPS, HOME
 
 MIN_RISER_HEIGHT = 0.03  # metres
@@ -60,7 +61,10 @@ class Tabletop:
             raise ValueError(f"Unknown task {task!r}. Choose from {list(TASKS)}.")
         self.task = TASKS[task]
         self.variations = variations_in(variation)
-        self.things = self.task.things | DISTRACTORS
+        if unfit := sorted(self.variations.difference(variations_of(task))):
+            raise ValueError(f"{task} has no variation {unfit[0]!r}. Choose from {variations_of(task)}.")
+        self._distractors = {} if self.task.draws_orders else DISTRACTORS
+        self.things = self.task.things | self._distractors
         self._unseen_things = UNSEEN_THINGS if "clutter" in self.variations else {}
         bodies = "".join(
             f'<body name="{name}"><freejoint/>{thing.geoms}</body>'
@@ -83,9 +87,9 @@ class Tabletop:
         """Draw a goal and a layout. A seed gives the same under each variation, but for what that varies."""
         positions = self._draw_positions(rng)
         yaws = [rng.uniform(-thing.max_yaw, thing.max_yaw) for thing in self.things.values()]
-        instructions = list(self.task.goals)
-        self.instruction = instructions[rng.integers(len(instructions))]
-        self.moves = self.task.goals[self.instruction]
+        goals = list(self.task.goals)
+        goal = goals[rng.integers(len(goals))]
+        self.moves = self.task.goals[goal]
         carrying_moves = [move for move in self.moves if not isinstance(move, Slide)]
         varied_item = carrying_moves[rng.integers(len(carrying_moves))].item
         varied = list(self.things).index(varied_item)
@@ -102,6 +106,7 @@ class Tabletop:
         setting_rng, clutter_rng = rng.spawn(2)
         self.setting.vary(setting_rng)
         self._add_clutter(positions, clutter_rng)
+        self.instruction = self._order(goal, positions, *clutter_rng.spawn(1))
         for name, position, height, yaw in zip(self.things, positions, heights, yaws, strict=True):
             self.world.place(name, np.append(position, height), yaw)
         for move in self.moves:
@@ -163,10 +168,19 @@ class Tabletop:
         distances = np.linalg.norm(positions[:, None] - positions, axis=-1)
         return bool((distances >= least_distances).all())
 
+    def _order(self, goal: str, positions: np.ndarray, rng: np.random.Generator) -> str:
+        """The instruction for a goal. Where it names things by colour, they are painted too."""
+        if self.task.draws_orders:
+            colors = orders.draw_colors(goal, self.variations, rng)
+            for body, color in colors.items():
+                self.world.paint(body, shapes.rgb(color))
+            places = dict(zip(self.things, positions, strict=True))
+            return orders.draw_order(goal, colors, places, self.variations, rng)
+        return str(rng.choice(REWORDINGS[goal])) if "wording" in self.variations else goal
+
     def _add_clutter(self, positions: np.ndarray, rng: np.random.Generator) -> None:
         """In the gaps between the other things, which are at `positions` (N, 2)."""
         radii = np.array([thing.clearance for thing in self.things.values()])
-        model = self.world.model
         for name, thing in self._unseen_things.items():
             for overflow in np.linspace(0, _CLUTTER_OVERFLOW, _CLUTTER_TRIES):
                 low, high = np.array(thing.area)
@@ -174,7 +188,7 @@ class Tabletop:
                 if (np.linalg.norm(positions - position, axis=1) >= radii + thing.clearance).all():
                     break
             self.world.place(name, np.append(position, 0), rng.uniform(-thing.max_yaw, thing.max_yaw))
-            model.geom_rgba[model.geom_bodyid == model.body(name).id, :3] = rng.uniform(0, 1, 3)
+            self.world.paint(name, rng.uniform(0, 1, 3))
             positions = np.vstack([positions, position])
             radii = np.append(radii, thing.clearance)
 
@@ -184,7 +198,8 @@ class Tabletop:
         while True:
             position = rng.uniform(low - MAX_OUTSIDE, high + MAX_OUTSIDE)
             positions[index] = position
-            positions[-len(DISTRACTORS) :] = [rng.uniform(*thing.area) for thing in DISTRACTORS.values()]
+            for row, thing in enumerate(self._distractors.values(), len(self.task.things)):
+                positions[row] = rng.uniform(*thing.area)
             distance_outside = np.linalg.norm(position - position.clip(low, high))
             just_outside = MIN_OUTSIDE <= distance_outside <= MAX_OUTSIDE
             in_reach = _MIN_REACH <= np.linalg.norm(position) <= _MAX_REACH

@@ -1,11 +1,11 @@
 """The tabletop tasks: what is on the table, where it starts, and what is to be moved where."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from . import shapes
-from .moves import Move, Slide, Wipe
+from . import orders, shapes
+from .moves import Choice, Move, Slide, Wipe
 
 type Area = tuple[tuple[float, float], tuple[float, float]]  # opposite corners, in metres
 
@@ -27,6 +27,7 @@ class Task:
     goals: dict[str, list[Move]] = field(repr=False)  # by instruction; each episode draws one
     max_steps: int = 120
     in_any_order: bool = False  # of its moves
+    draws_orders: bool = False  # then its goals are by item, and its things are each other's only distractors
 
 
 DISTRACTORS = {
@@ -161,6 +162,23 @@ def _wipe_stain() -> Task:
     return Task(things, {"Wipe the stain off with the sponge.": [move]})
 
 
+def _pick_named() -> Task:
+    by_kind = {  # each episode paints them
+        "block": Thing(shapes.box(0.036, 0.036, 0.036, "white", mass=0.03), clearance=0.045),
+        "ball": Thing(shapes.ball(0.02, "white", mass=0.03), clearance=0.045),
+        "cup": Thing(shapes.vessel(0.016, 0.022, 0.05, "white", mass=0.03), clearance=0.045),
+    }
+    grip_heights = {"block": 0.016, "ball": 0.02, "cup": 0.03}
+    things = {body: by_kind[kind] for body, kind in orders.KINDS.items()}
+    things[orders.DESTINATION] = Thing(shapes.cylinder(0.055, 0.012, "white", mass=0.3), clearance=0.06)
+    goals: dict[str, list[Move]] = {}
+    for body, kind in orders.KINDS.items():
+        rivals = tuple(other for other in orders.KINDS if other != body)
+        placing = Choice(body, orders.DESTINATION, grip_heights[kind], release=(0, 0, 0.018), within=0.045)
+        goals[body] = [replace(placing, boxy=kind == "block", rivals=rivals)]
+    return Task(things, goals, draws_orders=True)
+
+
 TASKS = {
     "place_sponge": _place_sponge(),
     "stack_boxes": _stack_boxes(),
@@ -171,8 +189,13 @@ TASKS = {
     "wand_and_cup": _wand_and_cup(),
     "place_bottle": _place_bottle(),
     "wipe_stain": _wipe_stain(),
+    "pick_named": _pick_named(),
 }
-VARIATIONS = ("none", "height", "position", "camera", "light", "table", "clutter", "sensor")
+VARIATIONS = ("none", "height", "position", "camera", "light", "table", "clutter", "sensor", "wording", "pairing")
+
+
+def variations_of(task: str) -> list[str]:
+    return [name for name in VARIATIONS if name != "pairing" or TASKS[task].draws_orders]
 
 
 def variations_in(text: str) -> set[str]:

@@ -102,6 +102,10 @@ class World:
         self.data.mocap_pos[index] = position
         self.data.mocap_quat[index] = _yaw_quaternion(yaw)
 
+    def paint(self, body: str, color: np.ndarray) -> None:
+        """With red, green and blue (3,) in [0, 1]."""
+        self.model.geom_rgba[self.model.geom_bodyid == self.model.body(body).id, :3] = color
+
     def move_camera(self, name: str, camera: RigCamera) -> None:
         self.rig = replace(self.rig, cameras=self.rig.cameras | {name: camera})
         position, quaternion = camera_placement(camera)

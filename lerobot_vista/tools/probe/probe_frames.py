@@ -66,11 +66,11 @@ def nyu_frames(source: str, count: int, config: Any) -> tuple[Iterable[Frame], I
 def opening_frames(evaluation: Path, rig: Path) -> Iterator[Frame]:
     """The first frame of each episode of a tabletop evaluation, with its outcome."""
     from ...sim.tabletop import Tabletop
-    from ...sim.tasks import VARIATIONS
+    from ...sim.tasks import variations_of
 
     episodes = [(task, episode) for (task, _), run in read_evaluation(evaluation).items() for episode in run]
     for number, (task, episode) in enumerate(episodes):
-        for variation in VARIATIONS:
+        for variation in variations_of(task):
             with closing(Tabletop(task, variation=variation, rig=str(rig))) as table:
                 table.reset(np_random(episode.metrics["seed"])[0])
                 if table.layout_id() == episode.metrics.get(keys.LAYOUT_ID):
