@@ -54,7 +54,7 @@ def draw_order(
     if "pairing" not in variations:
         names += [*_short_names(target, colors), *_relations(target, places)]
     name = names[rng.integers(len(names))]
-    other = rng.choice([body for body in KINDS if body != target])
+    other = str(rng.choice([body for body in KINDS if body != target]))
     orders = _REWORDED_ORDERS if "wording" in variations else _USUAL_ORDERS
     return orders[rng.integers(len(orders))].format(target=name, other=_full_name(other, colors))
 

@@ -73,7 +73,7 @@ class Sensor:
         if response.blur:
             image = cv2.GaussianBlur(image, (0, 0), response.blur * self.ideal_focal)
         noise = response.noise * self._rng.standard_normal((*image.shape[:2], 1), np.float32)
-        exposed = cv2.multiply(image, (*response.gains, 0), dtype=cv2.CV_32F)
+        exposed = cv2.multiply(image, np.array([*response.gains, 0.0]), dtype=cv2.CV_32F)
         return cv2.add(exposed, cv2.cvtColor(noise, cv2.COLOR_GRAY2RGB), dtype=cv2.CV_8U)  # it rounds and clips
 
     def measure(self, ideal: np.ndarray) -> np.ndarray:
