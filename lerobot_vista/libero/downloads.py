@@ -6,7 +6,6 @@ from typing import Any
 
 from filelock import FileLock
 from huggingface_hub import snapshot_download
-from huggingface_hub.utils import httpx
 
 from ..weights.sources import LIBERO_ASSETS, LIBERO_PRO, Source
 
@@ -41,8 +40,5 @@ def swap_folder(suite: str) -> Path:
 
 
 def _download(source: Source, remedy: str, **options: Any) -> Path:
-    try:
-        folder = snapshot_download(source.repo_id, repo_type="dataset", revision=source.revision, **options)
-    except (OSError, httpx.HTTPError) as error:
-        raise OSError(f"The dataset {source.repo_id} did not download ({error}). {remedy}") from error
-    return Path(folder)
+    with source.downloading(remedy):
+        return Path(snapshot_download(source.repo_id, repo_type="dataset", revision=source.revision, **options))

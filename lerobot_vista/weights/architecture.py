@@ -26,14 +26,15 @@ class Architecture:
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()
         try:
-            model, report = model_class.from_pretrained(
-                weights.repo_id,
-                revision=weights.revision,
-                config=config,
-                dtype=torch.float32,
-                use_safetensors=True,
-                output_loading_info=True,
-            )
+            with weights.downloading():
+                model, report = model_class.from_pretrained(
+                    weights.repo_id,
+                    revision=weights.revision,
+                    config=config,
+                    dtype=torch.float32,
+                    use_safetensors=True,
+                    output_loading_info=True,
+                )
         finally:
             transformers.logging.set_verbosity(verbosity)
         if missing := sorted(report["missing_keys"]):

@@ -3,10 +3,13 @@
 A repo's main branch can change, and weights of the same shapes would then load without any error.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+from huggingface_hub.utils import httpx
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,21 @@ class Source:
 
     def download(self, filename: str) -> Path:
         """One file of a model's repo, from the Hub's cache if it is there."""
-        return Path(hf_hub_download(self.repo_id, filename, revision=self.revision))
+        with self.downloading():
+            return Path(hf_hub_download(self.repo_id, filename, revision=self.revision))
+
+    @contextmanager
+    def downloading(self, remedy: str | None = None) -> Iterator[None]:
+        """Every failure ends in one message. Without a connection, `transformers` would blame the repo's files."""
+        try:
+            yield
+        except (OSError, httpx.HTTPError) as error:
+            pinned = f" --revision={self.revision}" if self.revision else ""
+            remedy = remedy or (
+                "Check the connection and the free disk space, and run again. For a machine that is offline, run "
+                f"`hf download {self.repo_id}{pinned}` on another, and copy its Hugging Face cache."
+            )
+            raise OSError(f"{self.repo_id} did not download. {remedy}") from error
 
 
 # The field's monocular tower, and its teachers.
