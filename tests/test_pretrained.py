@@ -45,7 +45,7 @@ def test_no_network_downloads_except_through_its_source():
 def test_a_tower_asks_for_its_pinned_revision(name, monkeypatch):
     load = Mock(side_effect=ConnectionError)
     monkeypatch.setattr(transformers.PreTrainedModel, "from_pretrained", load)
-    with pytest.raises(ConnectionError):
+    with pytest.raises(OSError, match="did not download"):
         FrozenTower(name, 4, pretrained=True)
     assert sources.Source(load.call_args.args[0], load.call_args.kwargs["revision"]) in SOURCES
 
@@ -56,7 +56,7 @@ def test_a_backbone_and_its_tokenizer_ask_for_their_pinned_revisions(name, monke
     monkeypatch.setattr(transformers.PreTrainedModel, "from_pretrained", load)
     monkeypatch.setattr(sources, "hf_hub_download", load)
     for download in (partial(BACKBONES[name], 64, pretrained=True), BACKBONES[name].prompt_format.tokenizer_json):
-        with pytest.raises(ConnectionError):
+        with pytest.raises(OSError, match="did not download"):
             download()
         assert sources.Source(load.call_args.args[0], load.call_args.kwargs["revision"]) in SOURCES
 
