@@ -50,10 +50,10 @@ class Trajectories:
         targets, openings = self._grippers
         return segments(targets[:, 0], openings[:, 0], path.numpy(), self._episodes, self._corrections)
 
-    def closing_gap(self, is_closed: Tensor) -> tuple[float, float] | None:
-        """Of that gripper."""
+    def closing_gap(self, is_holding: Tensor) -> tuple[float, float] | None:
+        """Of that gripper, which holds something in the rows where `is_holding` (N,)."""
         targets, openings = self._grippers
-        return closing_gap(targets[:, 0], openings[:, 0], (is_closed & ~self.is_gripping).numpy())
+        return closing_gap(targets[:, 0], openings[:, 0], is_holding.numpy())
 
     def rows_of(self, indices: Tensor, actions: Tensor) -> Tensor | None:
         """Of the frames with these indices (B,) and actions (B, A). None if any is from elsewhere, as a held-out

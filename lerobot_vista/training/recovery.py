@@ -60,7 +60,8 @@ class Recovery:
         self._segments = trajectories.segments(positions)
         self._distances = (positions - positions[self._segments.lasts]).norm(dim=1)  # from each row's keypose
         self._gripper = spec.robot.gripper_values.index(True)
-        self._closing_gap = trajectories.closing_gap(self._segments.is_closed)
+        self._is_holding = self._segments.is_closed & ~trajectories.is_gripping
+        self._closing_gap = trajectories.closing_gap(self._is_holding)
 
     def lesson(self, inputs: Inputs, rows: Tensor) -> Lesson:
         """For the frames at `rows` (B,), some of them displaced, and some after a missed grasp."""
@@ -140,7 +141,7 @@ class Recovery:
     def _regripped(self, inputs: Inputs, rows: Tensor, has_missed: Tensor, closing_gap: tuple[float, float]) -> Inputs:
         """After a miss, the wrist's images are blanked, since they show open fingers."""
         states = self._trajectories.states[rows]
-        is_holding = self._segments.is_closed[rows] & ~self._trajectories.is_gripping[rows]
+        is_holding = self._is_holding[rows]
         states[:, self._gripper] = random_grips(states[:, self._gripper], has_missed, is_holding, *closing_gap)
         images = inputs.images
         if images is not None and (first_wrist := self._spec.first_wrist_image) is not None:

@@ -70,11 +70,10 @@ class VLA(nn.Module):
         self.from_depth = mlp(self.encoding.channels, width, width) if interface.reads_depth else None
         self.action_queries = nn.Parameter(self.backbone.token_scale * torch.randn(settings.action_queries, width))
         proprio_dim = interface.state_dim + self._pose_dim()
-        if settings.keyposes:
-            proprio_dim += interface.state_dim + 1  # as `_fine_senses` gives them
         self._wrist_image = interface.wrist_image
         self.finder = None
         if settings.keyposes:
+            proprio_dim += interface.state_dim + 1  # as `_fine_senses` gives them
             token_dim = interface.pointed_dim
             self.finder = KeyposeFinder(width, proprio_dim, token_dim, self.encoding, settings.wrist_projection)
             proprio_dim += self.finder.channels
